@@ -41,6 +41,7 @@
 ---@field tensors_drawn fun(count: integer?): integer since the seed; returns the former count
 ---@field share fun(): integer, integer samples here and on all ranks; nothing outside a batch
 ---@field set_recording fun(is_on: boolean): boolean
+---@field set_recomputing fun(is_on: boolean): boolean
 ---@field set_tracing fun(is_on: boolean): boolean
 ---@field threads fun(): integer
 ---@field set_threads fun(count: integer)

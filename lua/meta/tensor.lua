@@ -33,6 +33,10 @@
 ---@field relu dpt.UnaryOp
 ---@field sigmoid dpt.UnaryOp
 ---@field tanh dpt.UnaryOp
+---@field gelu dpt.UnaryOp
+---@field silu dpt.UnaryOp
+---@field elu fun(x: dpt.Tensor, alpha?: number): dpt.Tensor
+---@field leaky_relu fun(x: dpt.Tensor, slope?: number): dpt.Tensor
 ---@field clamp fun(x: dpt.Tensor, min?: number, max?: number): dpt.Tensor
 ---@field sum dpt.Reduction
 ---@field mean dpt.Reduction
@@ -89,6 +93,18 @@ function ops.conv2d(x, weight, bias, options) end
 ---@param options? dpt.NormOptions
 ---@return dpt.Tensor
 function ops.batch_norm(x, scale, shift, moving_mean, moving_variance, residual, options) end
+
+---@param x dpt.Tensor
+---@param scale dpt.Tensor
+---@param shift dpt.Tensor
+---@param options? { epsilon?: number }
+---@return dpt.Tensor
+function ops.layer_norm(x, scale, shift, options) end
+
+---@param qkv dpt.Tensor {batch, tokens, 3 * width}
+---@param heads integer
+---@return dpt.Tensor
+function ops.self_attention(qkv, heads) end
 
 ---@class dpt.Tensor: dpt.TensorOps
 ---@field grad dpt.Tensor? the sum of the gradients so far; assign nil to clear it

@@ -81,13 +81,30 @@ typedef enum dpt_unary_kind {
     DPT_RELU,
     DPT_SIGMOID,
     DPT_TANH,
+    /* From here on, the output does not tell the gradient. */
     DPT_CLAMP,
+    DPT_GELU,
+    DPT_SILU,
+    DPT_ELU,
+    DPT_LEAKY_RELU,
 } dpt_unary_kind;
 
 typedef struct dpt_unary {
     dpt_unary_kind kind;
     float min, max; /* of DPT_CLAMP */
+    float slope;    /* of DPT_ELU and DPT_LEAKY_RELU, just below 0 */
 } dpt_unary;
+
+DPT_SHARED float dpt_sigmoid(float x) {
+    return 1 / (1 + expf(-x));
+}
+
+/* Through erfc, since 1 + erf would cancel in the lower tail. */
+DPT_SHARED float dpt_normal_below(float x) {
+    return 0.5F * erfcf(-x * (float)M_SQRT1_2);
+}
+
+#define DPT_NORMAL_PEAK 0.39894228F /* 1 / sqrt(2 pi) */
 
 DPT_SHARED float dpt_unary_value(dpt_unary unary, float x) {
     switch (unary.kind) {
@@ -104,19 +121,27 @@ DPT_SHARED float dpt_unary_value(dpt_unary unary, float x) {
     case DPT_RELU:
         return dpt_relu(x);
     case DPT_SIGMOID:
-        return 1 / (1 + expf(-x));
+        return dpt_sigmoid(x);
     case DPT_TANH:
         return tanhf(x);
     case DPT_CLAMP:
         x = x < unary.min ? unary.min : x;
         return x > unary.max ? unary.max : x;
+    case DPT_GELU:
+        return x * dpt_normal_below(x);
+    case DPT_SILU:
+        return x * dpt_sigmoid(x);
+    case DPT_ELU:
+        return x > 0 ? x : unary.slope * expm1f(x);
+    case DPT_LEAKY_RELU:
+        return x > 0 ? x : unary.slope * x;
     }
     return NAN;
 }
 
 /* The output is the better one to keep, since the next op often keeps it anyway. */
 DPT_SHARED bool dpt_unary_keeps_output(dpt_unary_kind kind) {
-    return kind != DPT_ABS && kind != DPT_LOG && kind != DPT_CLAMP;
+    return kind != DPT_ABS && kind != DPT_LOG && kind < DPT_CLAMP;
 }
 
 DPT_SHARED float dpt_unary_gradient(dpt_unary unary, float kept, float dy) {
@@ -139,6 +164,14 @@ DPT_SHARED float dpt_unary_gradient(dpt_unary unary, float kept, float dy) {
         return dy * (1 - kept * kept);
     case DPT_CLAMP:
         return kept < unary.min || kept > unary.max ? 0 : dy;
+    case DPT_GELU:
+        return dy * (dpt_normal_below(kept) + kept * DPT_NORMAL_PEAK * expf(-0.5F * kept * kept));
+    case DPT_SILU:
+        return dy * dpt_sigmoid(kept) * (1 + kept * dpt_sigmoid(-kept));
+    case DPT_ELU:
+        return kept > 0 ? dy : dy * unary.slope * expf(kept);
+    case DPT_LEAKY_RELU:
+        return kept > 0 ? dy : dy * unary.slope;
     }
     return NAN;
 }
@@ -305,10 +338,14 @@ typedef struct dpt_mask {
     float rate;
 } dpt_mask;
 
+DPT_SHARED float dpt_mask_factor_at(float rate, float uniform) {
+    return uniform < rate ? 0 : 1 / (1 - rate);
+}
+
 DPT_SHARED float dpt_mask_factor(const dpt_mask *mask, int64_t element, bool is_first,
                                  dpt_random_block *block) {
     const float uniform = dpt_uniform_at(mask->key, mask->offset + element, is_first, block);
-    return uniform < mask->rate ? 0 : 1 / (1 - mask->rate);
+    return dpt_mask_factor_at(mask->rate, uniform);
 }
 
 /* Forward and backward must agree to the bit on which results ReLU cuts. */

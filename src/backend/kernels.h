@@ -83,6 +83,22 @@ typedef struct dpt_norm_gradient {
     bool relu;
 } dpt_norm_gradient;
 
+/* Layer norm over the last dimension of x. All are borrowed. */
+enum { DPT_ROW_MEAN, DPT_ROW_INVERSE_DEVIATION, DPT_ROW_STATISTICS };
+typedef struct dpt_layer_norm {
+    dpt_tensor x, scale;
+    dpt_tensor statistics; /* [rows, DPT_ROW_STATISTICS]: forward writes them, backward reads */
+    float epsilon;
+} dpt_layer_norm;
+
+/* softmax(q k' / sqrt(head_size)) v, for each sample and head. All are borrowed. */
+typedef struct dpt_attention {
+    int64_t batch, tokens, heads, head_size;
+    dpt_tensor qkv;      /* activations, [batch, tokens, 3, heads, head_size] */
+    dpt_tensor y;        /* activations, [batch, tokens, heads, head_size] */
+    dpt_tensor log_sums; /* [batch, heads, tokens]: log sum exp of each query's scaled scores */
+} dpt_attention;
+
 enum { DPT_MAX_PIXEL_CHANNELS = 4 };
 
 /* y = pixel * scale + shift, by channel. */
@@ -180,6 +196,18 @@ typedef struct dpt_kernels {
     /* `dresidual` is optional. Either it or dx may be dy. */
     dpt_status (*norm_backward)(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
                                 const dpt_tensor *dx, const dpt_tensor *dresidual);
+
+    dpt_status (*layer_norm)(const dpt_layer_norm *norm, const dpt_tensor *shift,
+                             const dpt_tensor *y);
+    /* dx may be dy. */
+    dpt_status (*layer_norm_backward)(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                      const dpt_tensor *dx, const dpt_target *dscale,
+                                      const dpt_target *dshift);
+
+    /* Writes y and log_sums. Backward reads them, and works the scores out again. */
+    dpt_status (*attend)(const dpt_attention *attention);
+    dpt_status (*attend_backward)(const dpt_attention *attention, const dpt_tensor *dy,
+                                  const dpt_tensor *dqkv);
 
     /* One optimizer step, which also clears the gradients. */
     dpt_status (*update)(const dpt_update *update, const dpt_update_buffers *buffers);

@@ -64,7 +64,7 @@ DPT_SHARED float dpt_score_target(const dpt_score_rule *rule, const dpt_score_ro
 }
 
 DPT_SHARED float dpt_probability_clamp(float p) {
-    const dpt_unary clamp = {DPT_CLAMP, DPT_PROBABILITY_MARGIN, 1 - DPT_PROBABILITY_MARGIN};
+    const dpt_unary clamp = {DPT_CLAMP, DPT_PROBABILITY_MARGIN, 1 - DPT_PROBABILITY_MARGIN, 0};
     return dpt_unary_value(clamp, p);
 }
 

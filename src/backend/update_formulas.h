@@ -161,7 +161,7 @@ DPT_SHARED float dpt_adam_step(dpt_update_form form, const dpt_update *update, f
 DPT_SHARED float dpt_update_value(dpt_update_form form, const dpt_update *update,
                                   const dpt_update_terms *terms, float value, float gradient,
                                   float *slots) {
-    const dpt_unary clip = {DPT_CLAMP, -update->clip_value, update->clip_value};
+    const dpt_unary clip = {DPT_CLAMP, -update->clip_value, update->clip_value, 0};
     gradient = dpt_unary_value(clip, gradient * terms->gradient_scale);
     value -= value * terms->shrinkage;
     switch (form) {

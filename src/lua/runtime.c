@@ -45,6 +45,11 @@ static int set_recording(lua_State *L) {
     return 1;
 }
 
+static int set_recomputing(lua_State *L) {
+    lua_pushboolean(L, dpt_tape_set_recomputing(lua_toboolean(L, 1)));
+    return 1;
+}
+
 static int set_tracing(lua_State *L) {
     lua_pushboolean(L, dpt_op_set_tracing(lua_toboolean(L, 1)));
     return 1;
@@ -102,6 +107,7 @@ void dpt_lua_open_runtime(lua_State *L) {
                                          {"current_seed", current_seed},
                                          {"share", share},
                                          {"set_recording", set_recording},
+                                         {"set_recomputing", set_recomputing},
                                          {"set_tracing", set_tracing},
                                          {"threads", threads},
                                          {"set_threads", set_threads},

@@ -5,7 +5,7 @@
 #include "core/context.h"
 #include "core/profile.h"
 #include "ops/broadcast.h"
-#include "ops/tape.h"
+#include "ops/recompute.h"
 
 dpt_status dpt_call_reuse(const dpt_tensor *dy, dpt_tensor *result) {
     if (dpt_tensor_is_sole_owner(dy)) {
@@ -189,6 +189,7 @@ static dpt_status run_call(dpt_node *node) {
     DPT_SCOPED dy = dpt_tensor_take(&node->gradient);
     /* Nothing reaches a call whose result went only into statistics. */
     if (dpt_tensor_exists(&dy)) {
+        DPT_TRY(dpt_recompute_prepare(node));
         const double began = dpt_profile_begin(call->device);
         const dpt_status status = call->op->backward(call, &dy);
         if (status != DPT_OK) {

@@ -77,6 +77,12 @@ static dpt_status measure(dpt_call *call, dpt_tensor *moments) {
     return call->kernels->norm_moments(dpt_call_input(call, X), moments);
 }
 
+static dpt_status apply_coefficients(dpt_call *call) {
+    const norm_settings *settings = dpt_call_settings(call);
+    return call->kernels->norm_apply(dpt_call_input(call, X), &call->saved,
+                                     dpt_call_input(call, RESIDUAL), settings->relu, &call->output);
+}
+
 static dpt_status forward(dpt_call *call) {
     const norm_settings *settings = dpt_call_settings(call);
     DPT_SCOPED moments = {0};
@@ -91,8 +97,7 @@ static dpt_status forward(dpt_call *call) {
                                   .epsilon = (float)settings->epsilon};
     DPT_TRY(create_rows(call, DPT_NORM_ROWS, &call->saved));
     DPT_TRY(call->kernels->norm_coefficients(&state, &moments, &call->saved));
-    return call->kernels->norm_apply(dpt_call_input(call, X), &call->saved,
-                                     dpt_call_input(call, RESIDUAL), settings->relu, &call->output);
+    return apply_coefficients(call);
 }
 
 static dpt_status give_row(dpt_call *call, int input, const dpt_tensor *sums, int row) {
@@ -153,5 +158,7 @@ const dpt_op dpt_op_batch_norm = {
     .keeps = DPT_KEEP(X),
     .check = check,
     .forward = forward,
+    .repeat = apply_coefficients,
+    .repeat_reads = DPT_KEEP(X) | DPT_KEEP(RESIDUAL),
     .backward = backward,
 };

@@ -10,7 +10,8 @@ extern const dpt_op dpt_op_add, dpt_op_sub, dpt_op_mul, dpt_op_div, dpt_op_pow, 
     dpt_op_clamp, dpt_op_sum, dpt_op_mean, dpt_op_max, dpt_op_min, dpt_op_argmax, dpt_op_argmin,
     dpt_op_reshape, dpt_op_permute, dpt_op_slice, dpt_op_concat, dpt_op_matmul, dpt_op_dense,
     dpt_op_conv2d, dpt_op_batch_norm, dpt_op_max_pool, dpt_op_avg_pool, dpt_op_global_avg_pool,
-    dpt_op_dropout, dpt_op_softmax;
+    dpt_op_dropout, dpt_op_softmax, dpt_op_gelu, dpt_op_silu, dpt_op_elu, dpt_op_leaky_relu,
+    dpt_op_layer_norm, dpt_op_self_attention;
 
 /* Scripts reach these only through the library, so they may change. */
 extern const dpt_op dpt_op_conversion, dpt_op_cross_entropy, dpt_op_binary_cross_entropy,

@@ -24,11 +24,16 @@ static int64_t offset_in_batch(const dpt_tensor *x) {
     return dpt_context_share() ? dpt_context_noise_offset(count) : dpt_dist_rank() * count;
 }
 
+static dpt_status apply_mask(dpt_call *call) {
+    const dropout_settings *settings = dpt_call_settings(call);
+    return call->kernels->dropout(&settings->mask, dpt_call_input(call, 0), &call->output);
+}
+
 static dpt_status forward(dpt_call *call) {
     dropout_settings *settings = dpt_call_settings(call);
     const dpt_tensor *x = dpt_call_input(call, 0);
     settings->mask = (dpt_mask){dpt_context_noise_key(), offset_in_batch(x), (float)settings->rate};
-    return call->kernels->dropout(&settings->mask, x, &call->output);
+    return apply_mask(call);
 }
 
 static dpt_status backward(dpt_call *call, dpt_tensor *dy) {
@@ -47,5 +52,7 @@ const dpt_op dpt_op_dropout = {
     DPT_DEFAULTS(defaults),
     .check = check,
     .forward = forward,
+    .repeat = apply_mask,
+    .repeat_reads = DPT_KEEP(0),
     .backward = backward,
 };

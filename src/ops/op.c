@@ -118,9 +118,9 @@ static dpt_status settle_type(dpt_call *call, int index) {
     return dpt_op_cast(&given, dtype, &call->inputs[index].value);
 }
 
-static dpt_status run_forward(dpt_call *call) {
+static dpt_status make_output(dpt_call *call, dpt_status (*fill)(dpt_call *call)) {
     const dpt_shape shape = call->output.shape;
-    if (!call->op->forward) {
+    if (!fill) {
         call->output = dpt_tensor_detach(dpt_call_input(call, 0));
         call->output.shape = shape;
         return DPT_OK;
@@ -130,9 +130,21 @@ static dpt_status run_forward(dpt_call *call) {
         return DPT_OK;
     }
     const double began = dpt_profile_begin(call->device);
-    DPT_TRY(call->op->forward(call));
+    DPT_TRY(fill(call));
     dpt_profile_end(call->device, call->op->name, "forward", began);
     return DPT_OK;
+}
+
+dpt_status dpt_op_repeat(dpt_call *call) {
+    const dpt_op *op = call->op;
+    if (!op->repeat && call->kernels) {
+        dpt_tensor_release(&call->saved);
+    }
+    const dpt_status status = make_output(call, op->repeat ? op->repeat : op->forward);
+    if (status != DPT_OK) {
+        dpt_tape_forget(&call->output);
+    }
+    return status;
 }
 
 static dpt_status run(dpt_call *call) {
@@ -145,7 +157,7 @@ static dpt_status run(dpt_call *call) {
         }
     }
     DPT_TRY(call->op->check(call));
-    return run_forward(call);
+    return make_output(call, call->op->forward);
 }
 
 dpt_status dpt_op_apply(const dpt_op *op, const dpt_tensor *inputs, int count, const void *settings,

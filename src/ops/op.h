@@ -85,11 +85,15 @@ typedef struct dpt_op {
     dpt_status (*check)(dpt_call *call);
     /* Fills the output. Without it, the output shares the first input's elements. */
     dpt_status (*forward)(dpt_call *call);
+    /* Fills the output again, from the inputs in `repeat_reads`. Only for an op whose forward draws
+     * numbers or changes something. */
+    dpt_status (*repeat)(dpt_call *call);
+    unsigned repeat_reads;
     /* Passes gradients to the inputs that want them. It may take `dy` or, if that is the sole
      * owner, overwrite it. Without it, the op is not differentiable. */
     dpt_status (*backward)(dpt_call *call, dpt_tensor *dy);
     /* Only for a product of the first DPT_FACTORS inputs: two for each multiply-add of forward. The
-     * gradient of each factor takes as many. */
+     * gradient of each factor takes as many. A sole input holds both factors. */
     double (*flops)(dpt_call *call);
 } dpt_op;
 
@@ -108,6 +112,7 @@ typedef struct dpt_input {
     uint64_t version;
     dpt_dtype given_dtype; /* before any cast; its gradient has this type and device */
     dpt_device *given_device;
+    bool is_recomputed; /* its elements are gone, and are to be had from `source` */
 } dpt_input;
 
 /* One application of an op. The tape keeps it from forward to backward. */
@@ -136,6 +141,18 @@ static inline void *dpt_call_settings(dpt_call *call) {
 static inline bool dpt_call_wants(const dpt_call *call, int index) {
     return call->inputs[index].source != NULL;
 }
+
+/* Whether DPT_KEEP bits cover an input. A list is one argument. */
+static inline bool dpt_call_is_among(const dpt_call *call, int index, unsigned inputs) {
+    return inputs & DPT_KEEP(call->op->takes_list ? 0 : index);
+}
+
+static inline unsigned dpt_op_repeat_reads(const dpt_op *op) {
+    return op->repeat ? op->repeat_reads : DPT_KEEP_OUTPUT - 1;
+}
+
+/* Makes the output of a recorded call again, to the bit. */
+dpt_status dpt_op_repeat(dpt_call *call);
 
 /* Where a kernel is to put an input's gradient, which spares a copy when there is one to add to. */
 dpt_status dpt_call_target(dpt_call *call, int index, dpt_target *target);

@@ -6,6 +6,7 @@
 #include "backend/cpu/conv_scratch.h"
 #include "core/pool.h"
 #include "ops/catalog.h"
+#include "ops/recompute.h"
 #include "ops/window.h"
 
 static double noted_flops;
@@ -144,10 +145,12 @@ static dpt_status walk_call(dpt_node *node) {
     if (!dpt_tensor_exists(&dy)) {
         return DPT_OK;
     }
+    DPT_TRY(dpt_recompute_prepare(node));
+    const double flops = flops_of(call) * (call->input_count == 1 ? DPT_FACTORS : 1);
     double scratch = scratch_of(call, true) + (call->op->forward ? widened(&dy) : 0);
     for (int index = 0; index < call->input_count; index++) {
         dpt_node *source = call->inputs[index].source;
-        rehearsal.costs.backward_flops += source && index < DPT_FACTORS ? flops_of(call) : 0;
+        rehearsal.costs.backward_flops += source && index < DPT_FACTORS ? flops : 0;
         if (!takes_gradient(source)) {
             continue;
         }

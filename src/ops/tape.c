@@ -5,6 +5,8 @@
 static struct {
     bool is_paused;
     uint64_t sequence;
+    bool is_recomputing;
+    uint64_t stretch_begin; /* the sequence when that was turned on */
     const dpt_tape_hooks *hooks;
     dpt_node *doomed;
     bool is_destroying;
@@ -21,6 +23,13 @@ const dpt_tape_hooks *dpt_tape_get_hooks(void) {
 bool dpt_tape_set_recording(bool is_recording) {
     const bool previous = !tape.is_paused;
     tape.is_paused = !is_recording;
+    return previous;
+}
+
+bool dpt_tape_set_recomputing(bool is_recomputing) {
+    const bool previous = tape.is_recomputing;
+    tape.stretch_begin = previous ? tape.stretch_begin : tape.sequence;
+    tape.is_recomputing = is_recomputing;
     return previous;
 }
 
@@ -92,6 +101,13 @@ bool dpt_tape_is_tracked(const dpt_tensor *tensor) {
     return tensor->history && !((const dpt_node *)tensor->history)->is_frozen;
 }
 
+/* A result that a script has assigned to is no longer what its call would make. */
+static bool can_be_recomputed(const dpt_tensor *tracked) {
+    const dpt_node *source = (const dpt_node *)tracked->history;
+    return tape.is_recomputing && source->call.op && source->sequence >= tape.stretch_begin &&
+           tracked->storage->version == source->call.output_version;
+}
+
 dpt_status dpt_tape_open(const dpt_op *op, const dpt_tensor *inputs, int count, dpt_node **node) {
     *node = create_node(count);
     if (!*node) {
@@ -108,21 +124,26 @@ dpt_status dpt_tape_open(const dpt_op *op, const dpt_tensor *inputs, int count, 
         if (dpt_tape_is_tracked(&inputs[index]) && op->backward && !tape.is_paused) {
             inputs[index].history->references++;
             call->inputs[index].source = (dpt_node *)inputs[index].history;
+            call->inputs[index].is_recomputed = can_be_recomputed(&inputs[index]);
             call->is_recorded = true;
         }
     }
     return DPT_OK;
 }
 
-/* Returns the version of what is kept. */
-static uint64_t keep_or_forget(dpt_tensor *tensor, bool is_kept) {
-    if (is_kept) {
-        return tensor->storage ? tensor->storage->version : 0;
-    }
+void dpt_tape_forget(dpt_tensor *tensor) {
     const dpt_tensor outline = {.dtype = tensor->dtype, .shape = tensor->shape};
     dpt_tensor_release(tensor);
     *tensor = outline;
-    return 0;
+}
+
+/* Returns the version of the elements. */
+static uint64_t keep_or_forget(dpt_tensor *tensor, bool is_kept) {
+    const uint64_t version = tensor->storage ? tensor->storage->version : 0;
+    if (!is_kept) {
+        dpt_tape_forget(tensor);
+    }
+    return version;
 }
 
 dpt_tensor dpt_tape_close(dpt_node *node) {
@@ -131,13 +152,14 @@ dpt_tensor dpt_tape_close(dpt_node *node) {
     if (!call->is_recorded) {
         return output;
     }
+    const unsigned needed = call->keeps | (tape.is_recomputing ? dpt_op_repeat_reads(call->op) : 0);
     for (int index = 0; index < call->input_count; index++) {
         dpt_input *input = &call->inputs[index];
-        /* A list is one argument, and is kept whole or not at all. */
-        const int argument = call->op->takes_list ? 0 : index;
-        input->version = keep_or_forget(&input->value, call->keeps & DPT_KEEP(argument));
+        input->version = keep_or_forget(&input->value, dpt_call_is_among(call, index, needed) &&
+                                                           !input->is_recomputed);
     }
-    call->output_version = keep_or_forget(&call->output, call->keeps & DPT_KEEP_OUTPUT);
+    call->output_version =
+        keep_or_forget(&call->output, call->keeps & DPT_KEEP_OUTPUT && !tape.is_recomputing);
     node->history.references++;
     output.history = &node->history;
     return output;

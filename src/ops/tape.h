@@ -35,12 +35,19 @@ struct dpt_node {
     bool is_frozen; /* a leaf that calls take as a constant */
 
     int64_t uses;   /* during backward, by nodes that have yet to run */
-    dpt_node *next; /* in the queue for destruction */
+    dpt_node *next; /* in the queue for destruction, or the stack of recomputation */
     dpt_input inputs[];
 };
 
 /* Turns recording on or off, and returns what it was. */
 bool dpt_tape_set_recording(bool is_recording);
+
+/* Turns recomputation on or off, and returns what it was. The calls of one stretch keep only what
+ * came from outside it; see recompute.h. */
+bool dpt_tape_set_recomputing(bool is_recomputing);
+
+/* Releases the elements, and leaves the type and shape. */
+void dpt_tape_forget(dpt_tensor *tensor);
 
 /* Makes an f32 tensor without history a leaf. */
 dpt_status dpt_tape_make_leaf(dpt_tensor *tensor);

@@ -1,21 +1,25 @@
 /* Functions of one element. */
 #include "ops/catalog.h"
 
-typedef struct bounds {
-    double min, max;
-} bounds;
+typedef struct constants {
+    double min, max, slope;
+} constants;
 
-static const bounds unbounded = {-INFINITY, INFINITY};
+static const constants usual = {-INFINITY, INFINITY, 1};
+static const constants leaky = {-INFINITY, INFINITY, 0.3};
 
 static dpt_unary unary_of(dpt_call *call) {
-    const bounds *limits = dpt_call_settings(call);
-    return (dpt_unary){call->op->variant, (float)limits->min, (float)limits->max};
+    const constants *given = dpt_call_settings(call);
+    return (dpt_unary){call->op->variant, (float)given->min, (float)given->max,
+                       (float)given->slope};
 }
 
 static dpt_status check(dpt_call *call) {
-    const bounds *limits = dpt_call_settings(call);
-    DPT_REQUIRE(limits->min <= limits->max, "min (%g) must be at most max (%g)", limits->min,
-                limits->max);
+    const constants *given = dpt_call_settings(call);
+    DPT_REQUIRE(given->min <= given->max, "min (%g) must be at most max (%g)", given->min,
+                given->max);
+    DPT_REQUIRE(fabs(given->slope) <= FLT_MAX, "%s must be a finite number, not %g",
+                call->op->settings[0].name, given->slope);
     call->output.shape = dpt_call_input(call, 0)->shape;
     call->keeps = dpt_unary_keeps_output(call->op->variant) ? DPT_KEEP_OUTPUT : DPT_KEEP(0);
     return DPT_OK;
@@ -36,10 +40,11 @@ static dpt_status backward(dpt_call *call, dpt_tensor *dy) {
     return dpt_call_give(call, 0, &dx);
 }
 
-#define UNARY(op_name, kind)                                                                       \
+#define UNARY_WITH(op_name, kind, initial)                                                         \
     .name = (op_name), .variant = (kind), .inputs = {"x"}, .is_method = true,                      \
-    .typing = DPT_AS_FLOAT, DPT_DEFAULTS(unbounded), .check = check, .forward = forward,           \
+    .typing = DPT_AS_FLOAT, DPT_DEFAULTS(initial), .check = check, .forward = forward,             \
     .backward = backward
+#define UNARY(op_name, kind) UNARY_WITH(op_name, kind, usual)
 
 const dpt_op dpt_op_neg = {UNARY("neg", DPT_NEG)};
 const dpt_op dpt_op_abs = {UNARY("abs", DPT_ABS)};
@@ -51,7 +56,19 @@ const dpt_op dpt_op_sigmoid = {UNARY("sigmoid", DPT_SIGMOID)};
 const dpt_op dpt_op_tanh = {UNARY("tanh", DPT_TANH)};
 const dpt_op dpt_op_clamp = {
     UNARY("clamp", DPT_CLAMP),
-    .settings = {DPT_OPTIONAL(bounds, min, DPT_SETTING_NUMBER),
-                 DPT_OPTIONAL(bounds, max, DPT_SETTING_NUMBER)},
+    .settings = {DPT_OPTIONAL(constants, min, DPT_SETTING_NUMBER),
+                 DPT_OPTIONAL(constants, max, DPT_SETTING_NUMBER)},
     .positional_settings = 2,
+};
+const dpt_op dpt_op_gelu = {UNARY("gelu", DPT_GELU)};
+const dpt_op dpt_op_silu = {UNARY("silu", DPT_SILU)};
+const dpt_op dpt_op_elu = {
+    UNARY("elu", DPT_ELU),
+    .settings = {{"alpha", DPT_SETTING_NUMBER, offsetof(constants, slope), false}},
+    .positional_settings = 1,
+};
+const dpt_op dpt_op_leaky_relu = {
+    UNARY_WITH("leaky_relu", DPT_LEAKY_RELU, leaky),
+    .settings = {DPT_OPTIONAL(constants, slope, DPT_SETTING_NUMBER)},
+    .positional_settings = 1,
 };

@@ -6,6 +6,7 @@ local folding = require "dptlua.nn.folding"
 local layers = require "dptlua.nn.layers"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
+local scope = require "dptlua.scope"
 
 local containers = {}
 
@@ -13,7 +14,7 @@ local containers = {}
 ---@param rules table<string, dpt.OptionRule>
 ---@return any class
 local function define(name, rules)
-   rules.name = { module.NAME }
+   rules.name, rules.recompute = { module.NAME }, { "boolean" }
    local what = "nn." .. name
    return module.class(name, function(given)
       local named, count = {}, 0
@@ -35,6 +36,7 @@ end
 
 ---@class dpt.Sequential: dpt.Module
 ---@field [integer] dpt.Module
+---@field recompute boolean? backward works the layers' results out again instead of keeping them
 local Sequential = define("Sequential", {})
 
 ---@class dpt.Residual: dpt.Sequential
@@ -122,6 +124,12 @@ local function run(container, last, x)
    return flow
 end
 
+---@param container dpt.Sequential
+---@return table?
+local function recomputing(container)
+   return container.recompute and scope.switch(core.set_recomputing, true) or nil
+end
+
 ---@param x any
 ---@param extra nil
 ---@return any
@@ -129,6 +137,7 @@ function Sequential:forward(x, extra)
    if extra ~= nil then
       errors.raise "Sequential takes one input; put several in a table"
    end
+   local _ <close> = recomputing(self)
    return run(self, #self, x).value
 end
 
@@ -154,6 +163,7 @@ function Residual:forward(x, relu)
    if relu ~= nil and relu ~= true then
       errors.raise "Residual takes one input"
    end
+   local _ <close> = recomputing(self)
    local ends_in_norm = can_fuse(self[#self], "BatchNorm")
    local body = run(self, ends_in_norm and #self - 1 or #self, x)
    local skip = { value = x, is_private = false }

@@ -1,5 +1,6 @@
 --- Layers, containers, and the means to write your own.
 local containers = require "dptlua.nn.containers"
+local importers = require "dptlua.importers"
 local layers = require "dptlua.nn.layers"
 local model_file = require "dptlua.model_file"
 local module = require "dptlua.nn.module"
@@ -10,7 +11,7 @@ require "dptlua.nn.methods"
 local Module = module.base
 Module.summary = require "dptlua.nn.summary"
 Module.save = model_file.save
-Module.load_weights = model_file.load_weights
+Module.load_weights = importers.load_weights
 options.guard_methods(Module, "model", module.is_layer)
 
 ---@alias dpt.LayerClass fun(options?: table): dpt.Module
@@ -30,6 +31,17 @@ options.guard_methods(Module, "model", module.is_layer)
 ---@field Sigmoid dpt.LayerClass
 ---@field Tanh dpt.LayerClass
 ---@field Softmax dpt.LayerClass
+---@field GELU dpt.LayerClass
+---@field SiLU dpt.LayerClass
+---@field ELU dpt.LayerClass
+---@field LeakyReLU dpt.LayerClass
+---@field Cast dpt.LayerClass
+---@field LayerNorm dpt.LayerClass
+---@field SelfAttention dpt.LayerClass
+---@field PatchEmbedding dpt.LayerClass
+---@field ClassToken dpt.LayerClass
+---@field PositionEmbedding dpt.LayerClass
+---@field TakeToken dpt.LayerClass
 local nn = { module = module.define, parameter = module.parameter, buffer = module.buffer }
 
 for _, classes in ipairs { layers, containers.classes } do

@@ -1,69 +1,18 @@
---- The built-in layers. Each keeps its checked options in `settings`, as plain data.
+--- The built-in layers by name: the common ones, and those of the files named at the end.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local folding = require "dptlua.nn.folding"
-local format = require "dptlua.format"
+local layer = require "dptlua.nn.layer"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 
 local ops = core.ops
 local layers = {}
 
-local TENSOR = { "a tensor", core.is_tensor }
-
----@class dpt.Layer: dpt.Module
----@field settings table<string, any>
-
----@param name string
----@param rules table<string, dpt.OptionRule>
----@return any class
-local function define(name, rules)
-   rules.name = { module.NAME }
-   return module.class(name, function(given)
-      local settings = options.read("nn." .. name, given, rules)
-      local fields = { name = settings.name, settings = settings }
-      settings.name = nil
-      return fields
-   end)
-end
-
--- What is left of the deviation of a standard normal that is cut at 2.
-local TRUNCATED_DEVIATION = 0.87962566
-
----@type table<string, fun(shape: integer[], fan_in: integer, fan_out: integer): dpt.Tensor>
-local initializers = {
-   glorot_uniform = function(shape, fan_in, fan_out)
-      local limit = math.sqrt(6 / (fan_in + fan_out))
-      return core.draw(shape, "uniform", 2 * limit, -limit)
-   end,
-   he_normal = function(shape, fan_in)
-      return core.draw(shape, "truncated_normal", math.sqrt(2 / fan_in) / TRUNCATED_DEVIATION, 0)
-   end,
-}
-local INIT = { options.one_of(options.sorted_keys(initializers)), "glorot_uniform" }
-
----@class dpt.WeightedLayer: dpt.Layer
----@field weight dpt.Tensor
----@field bias dpt.Tensor?
-
----@param layer dpt.WeightedLayer
----@param shape integer[] outputs first and inputs last
----@param cells integer of the kernel
-local function make_weights(layer, shape, cells)
-   local initialize = initializers[layer.settings.init]
-   local values <close> = initialize(shape, cells * shape[#shape], cells * shape[1])
-   layer.weight = module.parameter(values)
-   layer.bias = layer.settings.bias and module.parameter(core.zeros { shape[1] }) or nil
-end
-
----@param shape integer[]
----@param rank integer
----@param wanted string
-local function check_rank(shape, rank, wanted)
-   if #shape < rank then
-      errors.raise("the input must be %s, not shape %s", wanted, format.shape(shape))
-   end
-end
+local define, define_stateless = layer.define, layer.define_stateless
+local define_function, check_rank, make_weights =
+   layer.define_function, layer.check_rank, layer.make_weights
+local INIT, TENSOR = layer.INIT, layer.TENSOR
 
 ---@class dpt.Conv2d: dpt.WeightedLayer
 local Conv2d = define("Conv2d", {
@@ -167,17 +116,6 @@ function BatchNorm:forward(x, relu, residual)
    )
 end
 
---- Defines a layer that has no arrays.
----@param name string
----@param rules table<string, dpt.OptionRule>
----@param forward fun(self: dpt.Layer, x: dpt.Tensor): dpt.Tensor
----@return fun(options: table?): dpt.Layer
-local function define_stateless(name, rules, forward)
-   local class = define(name, rules)
-   class.forward = forward
-   return class
-end
-
 ---@param name string
 ---@param op fun(x: dpt.Tensor, options: table?): dpt.Tensor
 ---@return fun(options: table?): dpt.Layer
@@ -192,13 +130,21 @@ local function define_pooling(name, op)
    end)
 end
 
----@param name string
----@param op fun(x: dpt.Tensor): dpt.Tensor
----@return fun(options: table?): dpt.Layer
-local function define_function(name, op)
-   return define_stateless(name, {}, function(_, x)
-      return op(x)
-   end)
+---@class dpt.LayerNorm: dpt.Layer
+local LayerNorm = define("LayerNorm", { epsilon = { "positive", 1e-3 } })
+layers.LayerNorm = LayerNorm
+
+---@param shape integer[]
+function LayerNorm:build(shape)
+   check_rank(shape, 1, "{..., features}")
+   self.scale = module.parameter(core.ones { shape[#shape] })
+   self.shift = module.parameter(core.zeros { shape[#shape] })
+end
+
+---@param x dpt.Tensor
+---@return dpt.Tensor
+function LayerNorm:forward(x)
+   return ops.layer_norm(x, self.scale, self.shift, self.settings)
 end
 
 layers.MaxPool = define_pooling("MaxPool", ops.max_pool)
@@ -207,7 +153,27 @@ layers.GlobalAvgPool = define_function("GlobalAvgPool", ops.global_avg_pool)
 layers.ReLU = define_function("ReLU", ops.relu)
 layers.Sigmoid = define_function("Sigmoid", folding.remembering "sigmoid")
 layers.Tanh = define_function("Tanh", ops.tanh)
+layers.GELU = define_function("GELU", ops.gelu)
+layers.SiLU = define_function("SiLU", ops.silu)
 layers.Softmax = define_function("Softmax", folding.remembering "softmax")
+
+layers.ELU = define_stateless(
+   "ELU",
+   { alpha = { "number", 1, positional = true } },
+   function(self, x)
+      return ops.elu(x, self.settings.alpha)
+   end
+)
+
+local LEAKY = { slope = { "number", 0.3, positional = true } }
+layers.LeakyReLU = define_stateless("LeakyReLU", LEAKY, function(self, x)
+   return ops.leaky_relu(x, self.settings.slope)
+end)
+
+local CAST = { dtype = { options.one_of { "f32", "bf16" }, required = true, positional = true } }
+layers.Cast = define_stateless("Cast", CAST, function(self, x)
+   return options.check("the input", x, TENSOR):to(self.settings.dtype)
+end)
 
 layers.Flatten = define_function("Flatten", function(x)
    options.check("the input", x, TENSOR)
@@ -222,5 +188,11 @@ layers.Dropout = define_stateless("Dropout", DROPOUT, function(self, x)
    -- A handle of its own, so that closing the result leaves the input open.
    return options.check("the input", x, TENSOR):to(x:dtype())
 end)
+
+for _, family in ipairs { (require "dptlua.nn.tokens") } do
+   for name, class in pairs(family) do
+      layers[name] = class
+   end
+end
 
 return layers

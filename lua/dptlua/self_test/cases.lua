@@ -43,7 +43,7 @@ local IMAGES, ODD_IMAGES, MATRIX = { 2, 6, 6, 8 }, { 2, 7, 5, 3 }, { 5, 24 }
 for name in ("add sub mul div pow maximum minimum eq ne lt le gt ge"):gmatch "%a+" do
    add(name, { MATRIX, { 24 } })
 end
-for name in ("neg abs exp log sqrt relu sigmoid tanh softmax"):gmatch "%a+" do
+for name in ("neg abs exp log sqrt relu sigmoid tanh softmax gelu silu elu leaky_relu"):gmatch "%S+" do
    add(name, { { 5, 27 } })
 end
 for name in ("sum mean max min argmax argmin"):gmatch "%a+" do
@@ -74,6 +74,10 @@ end
 add("max_pool", { IMAGES }, with(ops.max_pool, { kernel = 3, stride = 2, padding = "same" }))
 add("avg_pool", { ODD_IMAGES }, with(ops.avg_pool, { padding = "same" }))
 add("global_avg_pool", { IMAGES })
+add("layer_norm", { MATRIX, { 24 }, { 24 } })
+add("layer_norm", { { 2, 3, 7 }, { 7 }, { 7 } })
+add("self_attention", { { 2, 5, 18 } }, with(ops.self_attention, 2))
+add("self_attention", { { 2, 17, 384 } }, with(ops.self_attention, 2))
 add("dropout", { MATRIX }, with(ops.dropout, 0.25))
 
 for _, shape in ipairs { IMAGES, ODD_IMAGES } do

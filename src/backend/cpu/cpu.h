@@ -77,6 +77,14 @@ dpt_status dpt_cpu_norm_apply(const dpt_tensor *x, const dpt_tensor *coefficient
 dpt_status dpt_cpu_norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_tensor *sums);
 dpt_status dpt_cpu_norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
                                  const dpt_tensor *dx, const dpt_tensor *dresidual);
+dpt_status dpt_cpu_layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift,
+                              const dpt_tensor *y);
+dpt_status dpt_cpu_layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                       const dpt_tensor *dx, const dpt_target *dscale,
+                                       const dpt_target *dshift);
+dpt_status dpt_cpu_attend(const dpt_attention *attention);
+dpt_status dpt_cpu_attend_backward(const dpt_attention *attention, const dpt_tensor *dy,
+                                   const dpt_tensor *dqkv);
 dpt_status dpt_cpu_update(const dpt_update *update, const dpt_update_buffers *buffers);
 dpt_status dpt_cpu_penalty(const dpt_penalty *penalty, const dpt_tensor *x, const dpt_target *y);
 dpt_status dpt_cpu_penalty_backward(const dpt_penalty *penalty, const dpt_tensor *x,

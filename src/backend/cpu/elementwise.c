@@ -1,7 +1,7 @@
 /* Kernels in which element i of the result depends on element i of the inputs. */
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/simd/simd.h"
 
 typedef struct map_task {
     const void *settings;
@@ -79,13 +79,8 @@ dpt_status dpt_cpu_random(const dpt_distribution *distribution, const dpt_tensor
 
 static void dropout_job(const void *shared, dpt_job job) {
     const map_task *task = shared;
-    const dpt_mask mask = *(const dpt_mask *)task->settings;
-    const float *x = dpt_tensor_data(task->x);
-    float *y = dpt_tensor_data(task->y);
-    dpt_random_block block = {0};
-    for (int64_t i = job.range.begin; i < job.range.end; i++) {
-        y[i] = x[i] * dpt_mask_factor(&mask, i, i == job.range.begin, &block);
-    }
+    dpt_simd_chosen()->dropout(task->settings, dpt_tensor_data(task->x), dpt_tensor_data(task->y),
+                               job.range);
 }
 
 dpt_status dpt_cpu_dropout(const dpt_mask *mask, const dpt_tensor *x, const dpt_tensor *y) {
@@ -139,6 +134,10 @@ static void unary_job(const void *shared, dpt_job job) {
     /* A constant kind lets the compiler vectorise the one that networks are full of. */
     if (unary->kind == DPT_RELU) {
         unary_span((dpt_unary){.kind = DPT_RELU}, task, job.range);
+    } else if (unary->kind == DPT_GELU) {
+        dpt_simd_chosen()->gelu(dpt_tensor_data(task->x),
+                                task->dy ? dpt_tensor_data(task->dy) : NULL,
+                                dpt_tensor_data(task->y), job.range);
     } else {
         unary_span(*unary, task, job.range);
     }

@@ -230,6 +230,45 @@ static dpt_status norm_backward(const dpt_norm_gradient *gradient, const dpt_ten
     return RUN(all, dpt_cpu_norm_backward(&wide, sums, dx, dresidual));
 }
 
+static dpt_status layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift,
+                             const dpt_tensor *y) {
+    widening all = {0};
+    dpt_layer_norm wide = *norm;
+    wide.x = *input(&all, &norm->x);
+    y = output(&all, y);
+    return RUN(all, dpt_cpu_layer_norm(&wide, shift, y));
+}
+
+static dpt_status layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                      const dpt_tensor *dx, const dpt_target *dscale,
+                                      const dpt_target *dshift) {
+    widening all = {0};
+    dpt_layer_norm wide = *norm;
+    wide.x = *input(&all, &norm->x);
+    dy = input(&all, dy);
+    dx = output(&all, dx);
+    return RUN(all, dpt_cpu_layer_norm_backward(&wide, dy, dx, dscale, dshift));
+}
+
+static dpt_status attend(const dpt_attention *attention) {
+    widening all = {0};
+    dpt_attention wide = *attention;
+    wide.qkv = *input(&all, &attention->qkv);
+    wide.y = *output(&all, &attention->y);
+    return RUN(all, dpt_cpu_attend(&wide));
+}
+
+static dpt_status attend_backward(const dpt_attention *attention, const dpt_tensor *dy,
+                                  const dpt_tensor *dqkv) {
+    widening all = {0};
+    dpt_attention wide = *attention;
+    wide.qkv = *input(&all, &attention->qkv);
+    wide.y = *input(&all, &attention->y);
+    dy = input(&all, dy);
+    dqkv = output(&all, dqkv);
+    return RUN(all, dpt_cpu_attend_backward(&wide, dy, dqkv));
+}
+
 const dpt_kernels dpt_cpu_kernels = {
     .fill = dpt_cpu_fill,
     .cast = dpt_cpu_cast,
@@ -256,6 +295,10 @@ const dpt_kernels dpt_cpu_kernels = {
     .norm_apply = norm_apply,
     .norm_backward_sums = norm_backward_sums,
     .norm_backward = norm_backward,
+    .layer_norm = layer_norm,
+    .layer_norm_backward = layer_norm_backward,
+    .attend = attend,
+    .attend_backward = attend_backward,
     .update = dpt_cpu_update,
     .penalty = dpt_cpu_penalty,
     .penalty_backward = dpt_cpu_penalty_backward,

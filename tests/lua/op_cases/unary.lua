@@ -51,6 +51,47 @@ local function tanh(x)
    return 2 * sigmoid(2 * x) - 1
 end
 
+--- The normal distribution's mass below x: by its series near 0, and its continued fraction beyond.
+local function normal_below(x)
+   local size, density = math.abs(x), math.exp(-x * x / 2) / math.sqrt(2 * math.pi)
+   if size < 3 then
+      local term, sum = x, x
+      for n = 3, 81, 2 do
+         term = term * x * x / n
+         sum = sum + term
+      end
+      return 0.5 + density * sum, density
+   end
+   local fraction = size
+   for n = 60, 1, -1 do
+      fraction = size + n / fraction
+   end
+   return x < 0 and density / fraction or 1 - density / fraction, density
+end
+
+--- An activation that is x above 0, and `shape` times a constant from there down.
+local function rectifier(name, default, shape, slope)
+   local row = elementwise(name, {
+      more = {
+         sample("another constant", normal { 5, 13 }, 0.125),
+         sample("a negative constant", normal { 65 }, -2),
+         sample("zero", values { -1, 0, 1 }):with { kinked = true },
+      },
+   })
+   function row.reference(x, constant)
+      return array.map(x, function(value)
+         return value > 0 and value or (constant or default) * shape(value)
+      end)
+   end
+   function row.gradient(dy, x, constant)
+      return array.map(x, function(value, i)
+         return value > 0 and dy[i] or dy[i] * (constant or default) * slope(value)
+      end)
+   end
+   row.bad = join(row.bad, { bad("a constant that is infinite", "finite", normal { 2 }, INFINITY) })
+   return row
+end
+
 local AT_ZERO = { sample("zero", values { -1, 0, 1 }):with { kinked = true } }
 local SATURATING = {
    sample("inputs that saturate", values { -1e4, -100, -20, 20, 100, 1e4 }),
@@ -157,6 +198,36 @@ return {
       floor = 1,
       more = SATURATING,
    }),
+   -- Their slopes cross 0, where only an absolute error has a meaning.
+   elementwise("gelu", {
+      formula = function(x)
+         return x * normal_below(x)
+      end,
+      slope = function(x)
+         local below, density = normal_below(x)
+         return below + x * density
+      end,
+      floor = 0.5,
+      more = join(SATURATING, { sample("both tails", inputs.uniform({ 400 }, -15, 15)) }),
+   }),
+   elementwise("silu", {
+      formula = function(x)
+         return x * sigmoid(x)
+      end,
+      slope = function(x)
+         return sigmoid(x) * (1 + x * sigmoid(-x))
+      end,
+      floor = 0.5,
+      more = SATURATING,
+   }),
+   rectifier("elu", 1, function(x)
+      return math.exp(x) - 1
+   end, math.exp),
+   rectifier("leaky_relu", 0.3, function(x)
+      return x
+   end, function()
+      return 1
+   end),
    {
       name = "clamp",
       reference = clamp,

@@ -1,9 +1,11 @@
 --- Every row of the op table. To test a new op, add a row to its family's file in op_cases/.
 local FAMILIES = {
+   "attention",
    "batch_norm",
    "binary",
    "convolution",
    "dropout",
+   "layer_norm",
    "layout",
    "loss",
    "matmul",

@@ -20,7 +20,7 @@ DPT_ALWAYS_INLINE void max_pool_lanes(const dpt_pool_task *task, const dpt_patch
             const vector value = load(task->from + (start + column * window->channels), lanes);
             /* As dpt_outranks: only NaN fails to be at most infinity. */
             const integer_vector wins = ~(value <= best) & (best <= INFINITY);
-            best = (vector)choose(wins, (integer_vector)value, (integer_vector)best);
+            best = pick(wins, value, best);
             winner = choose(wins, zero + (int32_t)(row * window->width.kernel + column), winner);
         }
     }

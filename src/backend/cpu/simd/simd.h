@@ -35,6 +35,22 @@ typedef struct dpt_norm_task {
     const float *guess; /* at each channel's mean, which moments are summed about */
 } dpt_norm_task;
 
+typedef struct dpt_layer_norm_task {
+    int64_t width;
+    float epsilon;
+    const float *x, *scale, *shift, *dy;
+    float *statistics;
+    float *result; /* y, or dx */
+} dpt_layer_norm_task;
+
+/* One query's scores, in room that is a whole number of DPT_WIDEST_VECTOR. */
+enum { DPT_WIDEST_VECTOR = 16 };
+typedef struct dpt_query_scores {
+    float *scores;
+    int64_t count;
+    float scale;
+} dpt_query_scores;
+
 typedef struct dpt_pool_task {
     dpt_window window;
     const float *from;
@@ -65,6 +81,21 @@ typedef struct dpt_simd {
     dpt_sum_rows *norm_gradient_rows; /* of masked dy, then of that times x - mean */
     dpt_job_function *norm_apply_job;
     dpt_job_function *norm_backward_job;
+
+    dpt_job_function *layer_norm_job; /* over rows, as is the next */
+    dpt_job_function *layer_norm_backward_job;
+    dpt_sum_rows *layer_norm_gradient_rows; /* of dy, then of dy times normalised x */
+
+    /* Turns scores into weights, and returns their log sum. */
+    float (*weigh_scores)(dpt_query_scores row);
+    /* The same from a known log sum. It also turns `gradients`, of the weights, into those of the
+     * scores; `mean` is their mean under the weights. */
+    void (*weigh_scores_backward)(dpt_query_scores row, float log_sum, float mean,
+                                  float *gradients);
+
+    /* Of elements in `range`. Without dy the value, and with it the gradient. */
+    void (*gelu)(const float *x, const float *dy, float *result, dpt_range range);
+    void (*dropout)(const dpt_mask *mask, const float *x, float *y, dpt_range range);
 
     dpt_job_function *max_pool_job; /* over output pixels */
     void (*update_span)(const dpt_update_span *span);

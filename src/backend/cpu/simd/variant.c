@@ -1,5 +1,9 @@
 /* One table of inner loops. The build defines DPT_SIMD_TABLE (such as dpt_simd_avx2),
  * DPT_SIMD_NAME and DPT_SIMD_LANES, and turns on the instructions to match. */
+#include "backend/cpu/simd/attention_rows.h"
+#include "backend/cpu/simd/dropout_span.h"
+#include "backend/cpu/simd/gelu_span.h"
+#include "backend/cpu/simd/layer_norm_rows.h"
 #include "backend/cpu/simd/max_pool_pixels.h"
 #include "backend/cpu/simd/norm_rows.h"
 #include "backend/cpu/simd/update_span.h"
@@ -17,6 +21,13 @@ const dpt_simd DPT_SIMD_TABLE = {
     .norm_gradient_rows = norm_gradient_rows,
     .norm_apply_job = norm_apply_job,
     .norm_backward_job = norm_backward_job,
+    .layer_norm_job = layer_norm_job,
+    .layer_norm_backward_job = layer_norm_backward_job,
+    .layer_norm_gradient_rows = layer_norm_gradient_rows,
+    .weigh_scores = weigh_scores,
+    .weigh_scores_backward = weigh_scores_backward,
+    .gelu = gelu_span,
+    .dropout = dropout_span,
     .max_pool_job = max_pool_job,
     .update_span = update_span,
 };

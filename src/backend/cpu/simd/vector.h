@@ -10,6 +10,7 @@ enum { LANES = DPT_SIMD_LANES };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t integer_vector __attribute__((vector_size(LANES * sizeof(int32_t))));
+typedef uint32_t bit_vector __attribute__((vector_size(sizeof(vector))));
 typedef float unaligned_vector __attribute__((vector_size(sizeof(vector)), aligned(sizeof(float))));
 
 #define UNROLLED _Pragma("GCC unroll 6")
@@ -35,6 +36,27 @@ DPT_ALWAYS_INLINE void store(float *to, vector value, int64_t lanes) {
 DPT_ALWAYS_INLINE integer_vector choose(integer_vector mask, integer_vector yes,
                                         integer_vector no) {
     return (mask & yes) | (~mask & no);
+}
+
+DPT_ALWAYS_INLINE vector pick(integer_vector mask, vector yes, vector no) {
+    return (vector)choose(mask, (integer_vector)yes, (integer_vector)no);
+}
+
+/* e^x for x up to 88, within 2 units in the last place. What would be subnormal is 0. */
+DPT_ALWAYS_INLINE vector exponential(vector x) {
+    const float lowest = -87;
+    const float rounder = 0x1.8p23F; /* a sum with it has a whole number in its low bits */
+    const vector shifted = x * (float)M_LOG2E + rounder;
+    const vector twos = shifted - rounder;
+    /* ln 2 in two parts, the first short enough to multiply exactly. */
+    const vector rest = x - twos * 0x1.62e4p-1F - twos * 0x1.7f7d1cp-20F;
+    vector series = rest * 0.00137514079F + 0.00836891634F;
+    series = series * rest + 0.0416695331F;
+    series = series * rest + 0.166665185F;
+    series = series * rest + 0.499999886F;
+    series = series * rest * rest + rest + 1;
+    const vector power = (vector)(((bit_vector)shifted + (FLT_MAX_EXP - 1)) << (FLT_MANT_DIG - 1));
+    return pick(x < lowest, (vector){0}, series * power);
 }
 
 #endif

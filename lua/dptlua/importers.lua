@@ -1,0 +1,57 @@
+--- Finds the reader for a model: dptlua's own, or one that translates another program's files.
+local model_file = require "dptlua.model_file"
+local options = require "dptlua.options"
+
+local importers = {}
+
+---@class dpt.Importer
+---@field recognises fun(source: string): boolean
+---@field load fun(source: string, given: table?): dpt.Module, any
+---@field load_weights fun(model: dpt.Module, source: string, given: table?): dpt.Module, any
+
+--- By name, since they build models and so need the layers, which need this file.
+---@type string[]
+local FOREIGN = {}
+
+---@param what string
+---@param source any
+---@return dpt.Importer?
+local function importer_of(what, source)
+   options.check(what .. ": the path", source, "string")
+   for _, name in ipairs(FOREIGN) do
+      local importer = require(name)
+      if importer.recognises(source) then
+         return importer
+      end
+   end
+end
+
+--- A model that is ready to call, in evaluation mode.
+---@param source string
+---@param given table?
+---@return dpt.Module
+---@return any report of published weights
+function importers.load(source, given)
+   local importer = importer_of("load", source)
+   if importer then
+      return importer.load(source, given)
+   end
+   options.read("load of a model that dptlua saved", given, {})
+   return model_file.load(source), nil
+end
+
+---@param model dpt.Module
+---@param source string
+---@param given table?
+---@return dpt.Module model
+---@return any report of published weights
+function importers.load_weights(model, source, given)
+   local importer = importer_of("load_weights", source)
+   if importer then
+      return importer.load_weights(model, source, given)
+   end
+   options.read("load_weights of a model that dptlua saved", given, {})
+   return model_file.load_weights(model, source), nil
+end
+
+return importers
