@@ -3,6 +3,7 @@ local core = require "dptlua.core"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 local penalty_of = require "dptlua.nn.penalty"
+local scope = require "dptlua.scope"
 
 ---@class dpt.Module
 local Module = module.base
@@ -69,6 +70,25 @@ end
 ---@return dpt.Module self
 function Module:unfreeze()
    return module.set_frozen(self, false)
+end
+
+--- The forward pass, and with it what the layers inside gave, by their names.
+---@param x any
+---@param pattern string? a Lua pattern that the names must match
+---@return any output
+---@return table<string, dpt.Tensor> activations cut off from gradients
+function Module:activations(x, pattern)
+   options.check("activations: the pattern", pattern or "", "string")
+   local names, found = {}, {}
+   module.walk(self, function(path, value)
+      names[value] = path ~= "" and path:find(pattern or "") and path or nil
+   end)
+   local _ <close> = scope.switch(module.set_observer, function(layer, output)
+      if names[layer] and core.is_tensor(output) then
+         found[names[layer]] = output:detach()
+      end
+   end)
+   return self(x), found
 end
 
 --- The sum of the layers' L1 and L2 penalties, or nil if none has one.

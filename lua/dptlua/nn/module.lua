@@ -33,7 +33,7 @@ module.input_shapes = setmetatable({}, { __mode = "k" })
 ---@type table<dpt.Module, true?>
 module.frozen = setmetatable({}, { __mode = "k" })
 
---- During a pass over shapes, hears of each layer that has run.
+--- Hears of each layer that has run.
 ---@type fun(layer: dpt.Module, output: any)?
 local observer
 
@@ -135,6 +135,14 @@ local function call(layer, ...)
    end
    local attempt <close> = not layer.built and build(layer, ...) or nil
    return finish(layer, attempt, layer:forward(...))
+end
+
+---@param watch fun(layer: dpt.Module, output: any)?
+---@return fun(layer: dpt.Module, output: any)? previous
+function module.set_observer(watch)
+   local previous = observer
+   observer = watch
+   return previous
 end
 
 --- Whether layers are being watched one by one, so that containers must not fuse them.
@@ -393,12 +401,8 @@ end
 ---@param watch fun(layer: dpt.Module, output: any)
 ---@return integer[]? shape of the output, if that is a tensor
 function module.trace(model, shape, watch)
-   local previous = observer
-   local _ <close> = scope.on_exit(function()
-      observer = previous
-   end)
    local _ <close> = scope.switch(core.set_tracing, true)
-   observer = watch
+   local _ <close> = scope.switch(module.set_observer, watch)
    local output = scope.no_grad(call, model, module.placeholder(shape))
    return core.is_tensor(output) and output:shape() or nil
 end

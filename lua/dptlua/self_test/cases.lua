@@ -43,7 +43,8 @@ local IMAGES, ODD_IMAGES, MATRIX = { 2, 6, 6, 8 }, { 2, 7, 5, 3 }, { 5, 24 }
 for name in ("add sub mul div pow maximum minimum eq ne lt le gt ge"):gmatch "%a+" do
    add(name, { MATRIX, { 24 } })
 end
-for name in ("neg abs exp log sqrt relu sigmoid tanh softmax gelu silu elu leaky_relu"):gmatch "%S+" do
+local UNARY = "neg abs exp log sqrt relu sigmoid tanh softmax gelu silu elu leaky_relu"
+for name in UNARY:gmatch "%S+" do
    add(name, { { 5, 27 } })
 end
 for name in ("sum mean max min argmax argmin"):gmatch "%a+" do

@@ -1,71 +1,23 @@
---- Ready-made networks. They are built from the library's containers alone, so their files load
---- without a script. Each gives logits, or with one class a probability.
+--- Residual networks.
+local classifier = require "dptlua.models.classifier"
 local nn = require "dptlua.nn"
 local options = require "dptlua.options"
 
 local models = {}
 
----@type dpt.OptionRule
-local CLASSES = { "count", required = true, positional = true }
-
 --- With 0.99, the statistics would not settle in a few hundred steps.
 ---@type dpt.OptionRule
 local BN_MOMENTUM = { "fraction", 0.9 }
 
----@param layers dpt.Module[]
----@param classes integer
----@param l2 number?
----@return dpt.Module
-local function classifier(layers, classes, l2)
-   table.insert(layers, nn.Dense { classes, l2 = l2, name = "head" })
-   table.insert(layers, classes == 1 and nn.Sigmoid() or nil)
-   return nn.Sequential(layers)
-end
-
----@param what string
----@param given table?
----@param design { filters: integer[], padding: string, dropout: number }
----@return dpt.Module
-local function plain_cnn(what, given, design)
-   local settings =
-      options.read(what, given, { classes = CLASSES, dropout = { "fraction", design.dropout } })
-   local layers = {}
-   for index, filters in ipairs(design.filters) do
-      layers[index] = nn.Sequential {
-         name = "stage" .. index,
-         nn.Conv2d { filters, padding = design.padding },
-         nn.ReLU(),
-         nn.MaxPool(),
-      }
-   end
-   table.insert(layers, nn.Flatten())
-   table.insert(layers, nn.Dense { 128, name = "hidden" })
-   table.insert(layers, nn.ReLU())
-   table.insert(layers, nn.Dropout { settings.dropout })
-   return classifier(layers, settings.classes)
-end
-
---- Three stages of convolution and pooling, for small images.
----@param given { [1]: integer?, classes: integer?, dropout: number? }
----@return dpt.Module
-function models.cnn(given)
-   local design = { filters = { 16, 32, 64 }, padding = "same", dropout = 0 }
-   return plain_cnn("models.cnn", given, design)
-end
-
---- Five stages without padding, for images of at least 94 pixels.
----@param given { [1]: integer?, classes: integer?, dropout: number? }
----@return dpt.Module
-function models.cnn5(given)
-   local design = { filters = { 16, 32, 32, 64, 128 }, padding = "valid", dropout = 0.3 }
-   return plain_cnn("models.cnn5", given, design)
-end
+local TORCHVISION_EPSILON = 1e-5
 
 ---@class dpt.ResNetOptions
 ---@field [1]? integer the number of classes
 ---@field classes? integer
 ---@field l2? number
 ---@field bn_momentum? number
+---@field style? "keras"|"torchvision"
+---@field recompute? boolean
 
 --- The parts of one network.
 ---@class dpt.ResNetKit
@@ -73,6 +25,8 @@ end
 ---@field norm fun(): dpt.Module
 ---@field classes integer
 ---@field l2 number?
+---@field is_torchvision boolean
+---@field recompute boolean?
 
 ---@param what string
 ---@param given dpt.ResNetOptions
@@ -81,25 +35,35 @@ end
 ---@return dpt.ResNetKit
 local function resnet_kit(what, given, l2, init)
    local settings = options.read(what, given, {
-      classes = CLASSES,
-      l2 = { "nonnegative", l2 },
+      classes = classifier.CLASSES,
+      l2 = { "nonnegative" },
       bn_momentum = BN_MOMENTUM,
+      style = { options.one_of { "keras", "torchvision" }, "keras" },
+      recompute = { "boolean" },
    })
-   local kit = { classes = settings.classes, l2 = settings.l2 > 0 and settings.l2 or nil }
+   local is_torchvision = settings.style == "torchvision"
+   l2 = settings.l2 or is_torchvision and 0 or l2
+   local kit = {
+      classes = settings.classes,
+      l2 = l2 > 0 and l2 or nil,
+      is_torchvision = is_torchvision,
+      recompute = settings.recompute,
+   }
    function kit.conv(filters, kernel, stride, changes)
-      changes = changes or {}
+      changes = is_torchvision and { padding = kernel // 2, bias = false } or changes or {}
       return nn.Conv2d {
          filters,
          kernel = kernel,
          stride = stride,
          padding = changes.padding or "same",
          bias = changes.bias,
-         init = init,
+         init = is_torchvision and "he_normal" or init,
          l2 = kit.l2,
       }
    end
    function kit.norm()
-      return nn.BatchNorm { momentum = settings.bn_momentum }
+      local epsilon = is_torchvision and TORCHVISION_EPSILON or nil
+      return nn.BatchNorm { momentum = settings.bn_momentum, epsilon = epsilon }
    end
    return kit
 end
@@ -107,20 +71,22 @@ end
 ---@param kit dpt.ResNetKit
 ---@param stem dpt.Module[]
 ---@param depths integer[] blocks in each stage
----@param make_block fun(width: integer, stage: integer, is_first: boolean): dpt.Module
+---@param make_block fun(width: integer, stage: integer, is_first: boolean): any
 ---@return dpt.Module
 local function resnet(kit, stem, depths, make_block)
-   local layers = { nn.Sequential { name = "stem", table.unpack(stem) } }
+   local layers = { nn.Sequential { name = "stem", recompute = kit.recompute, table.unpack(stem) } }
    for stage, depth in ipairs(depths) do
       local blocks = { name = "stage" .. stage }
       for index = 1, depth do
-         table.insert(blocks, make_block(32 << stage, stage, index == 1))
+         local block = make_block(32 << stage, stage, index == 1)
+         block.recompute = kit.recompute
+         table.insert(blocks, block)
          table.insert(blocks, nn.ReLU())
       end
       table.insert(layers, nn.Sequential(blocks))
    end
    table.insert(layers, nn.GlobalAvgPool())
-   return classifier(layers, kit.classes, kit.l2)
+   return classifier.finish(layers, kit.classes, kit.l2)
 end
 
 ---@param kit dpt.ResNetKit
@@ -132,17 +98,19 @@ local function basic_resnet(kit, depths)
       conv(64, 7, 2, { bias = false }),
       norm(),
       nn.ReLU(),
-      nn.MaxPool { 3, stride = 2, padding = "same" },
+      nn.MaxPool { 3, stride = 2, padding = kit.is_torchvision and 1 or "same" },
    }
    return resnet(kit, stem, depths, function(width, stage, is_first)
       local stride = is_first and stage > 1 and 2 or 1
+      local shortcut = stride > 1 and conv(width, 1, stride) or nil
       return nn.Residual {
          conv(width, 3, stride),
          norm(),
          nn.ReLU(),
          conv(width, 3, 1),
          norm(),
-         shortcut = stride > 1 and conv(width, 1, stride) or nil,
+         shortcut = shortcut and kit.is_torchvision and nn.Sequential { shortcut, norm() }
+            or shortcut,
       }
    end)
 end
@@ -151,14 +119,14 @@ end
 ---@param width integer
 ---@param outputs integer
 ---@param stride integer? only a stage's first block has one, and projects its shortcut
----@return dpt.Module
+---@return any
 local function bottleneck(kit, width, outputs, stride)
    local conv, norm = kit.conv, kit.norm
    return nn.Residual {
-      conv(width, 1, stride or 1),
+      conv(width, 1, not kit.is_torchvision and stride or 1),
       norm(),
       nn.ReLU(),
-      conv(width, 3, 1),
+      conv(width, 3, kit.is_torchvision and stride or 1),
       norm(),
       nn.ReLU(),
       conv(outputs, 1, 1),
