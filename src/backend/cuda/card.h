@@ -39,7 +39,7 @@ dpt_status dpt_cuda_scratch(dpt_tensor *scratch, size_t bytes);
  * stream reports it, and clears it. */
 dpt_label_fault *dpt_cuda_label_fault(void);
 
-/* Our own kernels: the table with every entry but matmul, convolve and convolve_backward. */
+/* Our own kernels: the table with every entry but those of products, convolutions and attention. */
 dpt_kernels dpt_cuda_own_kernels(void);
 
 /* y[row, channel] += bias[channel], for f32 or bf16 y and an f32 bias. */

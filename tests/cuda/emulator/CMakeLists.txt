@@ -11,7 +11,8 @@ foreach(name emulator_test portable_emulator_test)
 endforeach()
 target_compile_definitions(portable_emulator_test PRIVATE EMULATOR_PORTABLE_SWITCH)
 
-add_executable(kernels_test kernels_test.c comparison.c)
+add_executable(kernels_test kernels_test.c comparison.c
+  ${PROJECT_SOURCE_DIR}/src/backend/cuda/attention_products.c)
 target_link_libraries(kernels_test PRIVATE
   dptlua_emulated_kernels dptlua_cuda_headers dptlua_runtime PkgConfig::CMocka)
 dptlua_add_test(cuda.kernels_test $<TARGET_FILE:kernels_test>)

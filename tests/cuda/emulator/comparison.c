@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "../stand_ins/queue.h"
+#include "backend/cuda/attention.h"
 #include "backend/devices.h"
 
 enum { MAX_TENSORS = 128, SMALL_COUNT = 4096, NO_TENSOR = -1, EVERY_TENSOR = -2 };
@@ -37,6 +38,11 @@ static int multiprocessors = 1;
 void stand_in_enqueue(cudaStream_t stream, void (*run)(void *closure), void *closure) {
     (void)stream;
     run(closure);
+}
+
+/* Its pool and its matrix products. */
+dpt_device *dpt_cuda_device(void) {
+    return dpt_device_cpu();
 }
 
 cudaStream_t dpt_cuda_stream(dpt_stream stream) {
@@ -152,7 +158,9 @@ void compare(const char *name, scenario *calls, dpt_dtype dtype, const void *set
         is_small = is_small && dpt_tensor_count(&cpu.tensors[index].tensor) <= SMALL_COUNT;
     }
 
-    const dpt_kernels kernels = dpt_cuda_own_kernels();
+    dpt_kernels kernels = dpt_cuda_own_kernels();
+    kernels.attend = dpt_cuda_attend_by_products;
+    kernels.attend_backward = dpt_cuda_attend_backward_by_products;
     enum { ALIGNED_RUNS = 2 };
     for (int run = 0; run < ALIGNED_RUNS + (is_small ? cpu.count : 1); run++) {
         setenv("EMULATOR_ORDER", run % 2 == 0 ? "forward" : "reverse", 1);

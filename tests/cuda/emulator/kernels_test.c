@@ -26,6 +26,17 @@ static void maps(const dpt_kernels *kernels, dpt_dtype dtype, const void *settin
     RUN(kernels->random(&(dpt_distribution){DPT_UNIFORM, 5, 2, 1, 3}, result(dtype, shape, 1)));
 }
 
+static void activations(const dpt_kernels *kernels, dpt_dtype dtype, const void *settings) {
+    const dpt_shape shape = SHAPE(*(const int64_t *)settings);
+    const dpt_tensor *x = drawn(dtype, shape, -6, 6);
+    const dpt_tensor *gradient = drawn(dtype, shape, -1, 1);
+    for (dpt_unary_kind kind = DPT_GELU; kind <= DPT_LEAKY_RELU; kind++) {
+        const dpt_unary unary = {.kind = kind, .slope = 0.3F};
+        RUN(kernels->unary(&unary, x, result(dtype, shape, 1)));
+        RUN(kernels->unary_backward(&unary, x, gradient, result(dtype, shape, 1)));
+    }
+}
+
 static void casts(const dpt_kernels *kernels, dpt_dtype dtype, const void *settings) {
     const dpt_shape shape = SHAPE(*(const int64_t *)settings);
     const dpt_tensor *inputs[] = {awkward(dtype, shape), drawn(dtype, shape, -300, 300),
@@ -97,6 +108,7 @@ static void flat_kernels_match_the_cpu(void **state) {
     const int64_t counts[] = {0, 3, 512, 13001};
     for (int index = 0; index < DPT_COUNT_OF(counts); index++) {
         compare_floats("maps", maps, &counts[index]);
+        compare_floats("activations", activations, &counts[index]);
         compare_floats("pixels", pixels, &counts[index]);
         compare("updates", updates, DPT_F32, &counts[index]);
         compare("penalties", penalties, DPT_F32, &counts[index]);
@@ -392,6 +404,65 @@ static void batch_norm_and_bias_match_the_cpu(void **state) {
     }
 }
 
+static void layer_norms(const dpt_kernels *kernels, dpt_dtype dtype, const void *settings) {
+    const dpt_shape shape = *(const dpt_shape *)settings;
+    const dpt_shape row = SHAPE(shape.dims[1]);
+    const dpt_shape statistics = SHAPE(shape.dims[0], DPT_ROW_STATISTICS);
+    const double noise = sqrt((double)shape.dims[0]);
+    dpt_layer_norm norm = {.epsilon = 0.25F};
+    norm.x = *drawn(dtype, shape, -1, 3);
+    norm.scale = *drawn(DPT_F32, row, -2, 2);
+    norm.statistics = *result(DPT_F32, statistics, 1);
+    const dpt_tensor *shift = drawn(DPT_F32, row, -1, 1);
+    RUN(kernels->layer_norm(&norm, shift, result(dtype, shape, 1)));
+
+    norm.statistics = *drawn(DPT_F32, statistics, 0.5, 1);
+    const dpt_tensor *dy = drawn(dtype, shape, -1, 1);
+    const dpt_target unwanted = {0};
+    const dpt_target fresh = {*result(DPT_F32, row, noise), false};
+    const dpt_target added = {*drawn(DPT_F32, row, 100, 200), true};
+    const dpt_target alone = {*result(DPT_F32, row, noise), false};
+    RUN(kernels->layer_norm_backward(&norm, dy, result(dtype, shape, 1), &fresh, &added));
+    RUN(kernels->layer_norm_backward(&norm, dy, result(dtype, shape, 1), &unwanted, &unwanted));
+    RUN(kernels->layer_norm_backward(&norm, dy, dy, &unwanted, &alone));
+}
+
+static void layer_norm_matches_the_cpu(void **state) {
+    (void)state;
+    const dpt_shape shapes[] = {{2, {0, 8}},   {2, {1, 8}},    {2, {48, 1}},    {2, {75, 3}},
+                                {2, {50, 24}}, {2, {3, 1032}}, {2, {100, 136}}, {2, {2100, 8}}};
+    for (int index = 0; index < DPT_COUNT_OF(shapes); index++) {
+        compare_floats("layer norm", layer_norms, &shapes[index]);
+    }
+}
+
+/* The products are the CPU's on both sides. */
+static void attentions(const dpt_kernels *kernels, dpt_dtype dtype, const void *settings) {
+    dpt_attention attention = *(const dpt_attention *)settings;
+    const int64_t width = attention.heads * attention.head_size;
+    const dpt_shape packed = SHAPE(attention.batch, attention.tokens, 3 * width);
+    const dpt_shape output = SHAPE(attention.batch, attention.tokens, width);
+    /* In bf16 a weight is off by up to 2^-8 of itself, which is this much of the usual 2e-6. */
+    const double noise = dtype == DPT_BF16 ? 0x1p-8 / 2e-6 : 1;
+    attention.qkv = *drawn(dtype, packed, -1, 1);
+    attention.y = *result(dtype, output, noise);
+    attention.log_sums =
+        *result(DPT_F32, SHAPE(attention.batch, attention.heads, attention.tokens), 1);
+    const dpt_tensor *dy = drawn(dtype, output, -1, 1);
+    RUN(kernels->attend(&attention));
+    RUN(kernels->attend_backward(&attention, dy, result(dtype, packed, noise)));
+}
+
+static void attention_matches_the_cpu(void **state) {
+    (void)state;
+    const dpt_attention shapes[] = {{0, 5, 2, .head_size = 8},  {3, 1, 2, .head_size = 1},
+                                    {2, 5, 3, .head_size = 7},  {2, 16, 2, .head_size = 8},
+                                    {1, 9, 2, .head_size = 12}, {1, 139, 1, .head_size = 16}};
+    for (int index = 0; index < DPT_COUNT_OF(shapes); index++) {
+        compare_floats("attention", attentions, &shapes[index]);
+    }
+}
+
 int main(void) {
     if (dpt_cpu_start() != DPT_OK) {
         return 1;
@@ -405,6 +476,8 @@ int main(void) {
         cmocka_unit_test(the_first_bad_label_is_kept),
         cmocka_unit_test(pooling_matches_the_cpu),
         cmocka_unit_test(batch_norm_and_bias_match_the_cpu),
+        cmocka_unit_test(layer_norm_matches_the_cpu),
+        cmocka_unit_test(attention_matches_the_cpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

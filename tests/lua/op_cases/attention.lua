@@ -74,6 +74,7 @@ return {
       end,
       tolerance = 1e-5,
       is_product = true,
+      bf16 = { card_rounds_terms = true }, -- the weights, and the gradients of the scores
       samples = {
          sample("odd sizes", normal { 2, 5, 3 * 21 }, 3),
          sample("sizes that suit tensor cores", normal { 2, 16, 3 * 16 }, 2),

@@ -7,6 +7,7 @@ local array = require "op_table.array"
 ---@field rounds? integer[] positions that the op itself rounds once any operand is bf16
 ---@field result? "f32"|"widest" the type of a float result, where it is not bf16
 ---@field bias? integer the position of an f32 term that is added to a product
+---@field card_rounds_terms? boolean a GPU rounds a factor of each term of a sum, for tensor cores
 
 local bf16 = {}
 
@@ -15,6 +16,10 @@ local ROUNDING = 2 ^ -8
 -- Backward reads a rounded result or slope, rounds its product with dy, and rounds the sum of that
 -- with the gradient so far.
 local GRADIENT_ROUNDINGS = 3
+-- A rounding is off by 0.4 ROUNDING at the root mean square. Those of a sum's terms are independent,
+-- so the sum is off by that share of a typical sum, even where its own terms cancel. This allows
+-- five such deviations.
+local TERM_ROUNDINGS = 2
 
 ---@return Narrowing
 local function rule_of(row)
@@ -47,6 +52,15 @@ function bf16.narrow(row, arrays, positions)
    return narrowed, function(source)
       return rounded[source] or source
    end
+end
+
+--- The least tolerance of a result and its gradients before they are rounded; 0 on the CPU.
+---@param expected Expectation
+---@param device string
+---@return number
+function bf16.card_tolerance(row, expected, device)
+   local rounds_terms = rule_of(row).card_rounds_terms and next(expected.narrowed)
+   return rounds_terms and device ~= "cpu" and TERM_ROUNDINGS * ROUNDING or 0
 end
 
 --- The type of the result, given the one that it has without bf16 operands.

@@ -211,7 +211,7 @@ end
 
 local function limits_of(row, sample, expected, least_tolerance)
    local f32 = {
-      tolerance = math.max(sample.tolerance or row.tolerance, least_tolerance or 0),
+      tolerance = math.max(sample.tolerance or row.tolerance, least_tolerance),
       floor = sample.floor or row.floor,
    }
    local limits = { f32 = f32, result = bf16.result_limits(row, expected, f32), gradients = {} }
@@ -233,7 +233,8 @@ end
 function runner.check(row, sample, device, variant)
    local expected = expectation.of(row, sample, variant.bf16)
    local setup = { op = op_of(row), device = device, expected = expected }
-   setup.limits = limits_of(row, sample, expected, variant.tolerance)
+   local least_tolerance = variant.tolerance or bf16.card_tolerance(row, expected, device)
+   setup.limits = limits_of(row, sample, expected, least_tolerance)
    setup.fourfold = fourfold(expected.gradients, setup.limits.gradients)
    for _, threads in ipairs(device == "cpu" and CPU_THREAD_COUNTS or { 1 }) do
       core.set_threads(threads)

@@ -163,7 +163,7 @@ dpt_status normalize_pixels(const dpt_pixel_map *pixels, const dpt_tensor *x, co
 
 /* A constant kind leaves one instruction of the one that networks are full of. */
 DPT_DEVICE dpt_unary relu() {
-    return {DPT_RELU, 0, 0};
+    return {DPT_RELU, 0, 0, 0};
 }
 
 template <typename T> struct unary_operation {

@@ -3,6 +3,7 @@
 dpt_kernels dpt_cuda_own_kernels(void) {
     dpt_kernels table = {};
     dpt::add_elementwise_kernels(&table);
+    dpt::add_layer_norm_kernels(&table);
     dpt::add_norm_kernels(&table);
     dpt::add_pooling_kernels(&table);
     dpt::add_reduce_kernels(&table);

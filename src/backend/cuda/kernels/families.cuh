@@ -7,6 +7,7 @@
 namespace dpt {
 
 void add_elementwise_kernels(dpt_kernels *table);
+void add_layer_norm_kernels(dpt_kernels *table);
 void add_norm_kernels(dpt_kernels *table);
 void add_pooling_kernels(dpt_kernels *table);
 void add_reduce_kernels(dpt_kernels *table);
