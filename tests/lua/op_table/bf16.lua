@@ -16,9 +16,9 @@ local ROUNDING = 2 ^ -8
 -- Backward reads a rounded result or slope, rounds its product with dy, and rounds the sum of that
 -- with the gradient so far.
 local GRADIENT_ROUNDINGS = 3
--- A rounding is off by 0.4 ROUNDING at the root mean square. Those of a sum's terms are independent,
--- so the sum is off by that share of a typical sum, even where its own terms cancel. This allows
--- five such deviations.
+-- A rounding is off by 0.4 ROUNDING at the root mean square. Those of a sum's terms are
+-- independent, so the sum is off by that share of a typical sum, even where its own terms cancel.
+-- This allows five such deviations.
 local TERM_ROUNDINGS = 2
 
 ---@return Narrowing
