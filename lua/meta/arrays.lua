@@ -12,3 +12,6 @@
 ---@field array_names fun(path: string): string[], string sorted; and a listing for messages
 ---@field arrays_save fun(path: string, format: string, names: string[], tensors: dpt.Tensor[])
 ---@field arrays_load fun(path: string, names?: string[]): table<string, dpt.Tensor>|dpt.Tensor
+---@field hdf5_open_bytes fun(path: string, bytes: string): dpt.core.Hdf5 the path is for messages
+---@field zip_member_size fun(path: string, name: string): integer? nil if there is no such member
+---@field zip_member fun(path: string, name: string, size: integer): string

@@ -16,6 +16,9 @@
 ---@field integer fun(self: dpt.core.Hdf5, name: string): integer
 ---@field text fun(self: dpt.core.Hdf5, name: string): string
 ---@field list fun(self: dpt.core.Hdf5, group: string): string[]
+---@field shape fun(self: dpt.core.Hdf5, name: string): integer[]? nil for what is not an array
+---@field texts fun(self: dpt.core.Hdf5, group: string, attribute: string): string[]?
+---@field put_texts fun(self: dpt.core.Hdf5, group: string, attribute: string, texts: string[])
 
 ---@class dpt.core.Memory in bytes
 ---@field live integer in tensors

@@ -8,6 +8,7 @@
 
 #include "backend/devices.h"
 #include "io/hdf5_library.h"
+#include "io/hdf5_texts.h"
 #include "io/output.h"
 #include "io/seal.h"
 #include "ops/op.h"
@@ -111,6 +112,19 @@ dpt_status dpt_hdf5_open(dpt_hdf5 **file, const char *path) {
     return start(file, path, open_existing);
 }
 
+dpt_status dpt_hdf5_open_bytes(dpt_hdf5 **file, const char *path, const void *bytes, size_t count) {
+    DPT_HDF5_LOCKED;
+    dpt_status status = begin(file, path);
+    if (status == DPT_OK && ((*file)->id = dpt_hdf5_open_image(bytes, count)) < 0) {
+        status = DPT_FAIL(DPT_BAD_FILE, "%s is cut short or damaged", path);
+    }
+    if (status != DPT_OK) {
+        dpt_hdf5_close(*file);
+        *file = NULL;
+    }
+    return status;
+}
+
 static bool detach(dpt_hdf5 *file) {
     DPT_HDF5_LOCKED;
     errno = 0;
@@ -147,20 +161,23 @@ static hid_t memory_type(dpt_dtype dtype) {
     return dtype == DPT_I32 ? H5T_NATIVE_INT32 : H5T_NATIVE_UINT8;
 }
 
-static dpt_status make_groups(dpt_hdf5 *file, const char *name) {
+static dpt_status make_group(dpt_hdf5 *file, const char *name) {
+    if (H5Lexists(file->id, name, H5P_DEFAULT) > 0) {
+        return DPT_OK;
+    }
     DPT_SCOPED_ID settings = timeless_settings(H5P_GROUP_CREATE);
-    for (const char *end = strchr(name, '/'); end; end = strchr(end + 1, '/')) {
+    DPT_SCOPED_ID group = H5Gcreate2(file->id, name, H5P_DEFAULT, settings, H5P_DEFAULT);
+    return group >= 0 ? DPT_OK : write_failure(file);
+}
+
+/* Those above `name`. */
+static dpt_status make_groups(dpt_hdf5 *file, const char *name) {
+    for (const char *end = strchr(name + (*name == '/'), '/'); end; end = strchr(end + 1, '/')) {
         free(file->text);
         if (!(file->text = strndup(name, end - name))) {
             return DPT_FAIL_NO_MEMORY();
         }
-        if (H5Lexists(file->id, file->text, H5P_DEFAULT) <= 0) {
-            DPT_SCOPED_ID group =
-                H5Gcreate2(file->id, file->text, H5P_DEFAULT, settings, H5P_DEFAULT);
-            if (group < 0) {
-                return write_failure(file);
-            }
-        }
+        DPT_TRY(make_group(file, file->text));
     }
     return DPT_OK;
 }
@@ -234,6 +251,21 @@ dpt_status dpt_hdf5_put_integer(dpt_hdf5 *file, const char *name, int64_t value)
     return put_attribute(file, name, H5T_NATIVE_INT64, &value);
 }
 
+dpt_status dpt_hdf5_put_texts(dpt_hdf5 *file, const char *group, const char *name,
+                              const char *texts, size_t width, size_t count) {
+    DPT_HDF5_LOCKED;
+    errno = 0;
+    DPT_TRY(make_groups(file, group));
+    DPT_TRY(make_group(file, group));
+    DPT_SCOPED_ID type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, width);
+    H5Tset_strpad(type, H5T_STR_NULLPAD);
+    DPT_SCOPED_ID space = H5Screate_simple(1, &(hsize_t){count}, NULL);
+    DPT_SCOPED_ID attribute = H5Acreate_by_name(file->id, group, name, type, space, H5P_DEFAULT,
+                                                H5P_DEFAULT, H5P_DEFAULT);
+    return attribute >= 0 && H5Awrite(attribute, type, texts) >= 0 ? DPT_OK : write_failure(file);
+}
+
 static bool find_type(hid_t stored, dpt_dtype *dtype) {
     const H5T_class_t kind = H5Tget_class(stored);
     const bool is_byte = H5Tget_size(stored) == 1 && H5Tget_sign(stored) == H5T_SGN_NONE;
@@ -259,6 +291,11 @@ static bool describe_array(const dpt_hdf5 *file, const char *name, dpt_shape *sh
         shape->dims[dim] = (int64_t)dims[dim];
     }
     return true;
+}
+
+bool dpt_hdf5_get_shape(dpt_hdf5 *file, const char *name, dpt_shape *shape) {
+    dpt_dtype dtype = DPT_F32;
+    return describe_array(file, name, shape, &dtype);
 }
 
 dpt_status dpt_hdf5_get_array(dpt_hdf5 *file, const char *name, dpt_tensor *tensor) {
@@ -306,28 +343,32 @@ static dpt_status reserve_text(dpt_hdf5 *file, size_t length) {
     return file->text ? DPT_OK : DPT_FAIL_NO_MEMORY();
 }
 
+static dpt_status read_texts(dpt_hdf5 *file, hid_t attribute, const char *name, int64_t *count) {
+    free(file->text);
+    file->text = dpt_hdf5_read_texts(attribute, MAX_TEXT_BYTES, count);
+    return file->text ? DPT_OK : read_failure(file, name);
+}
+
 dpt_status dpt_hdf5_get_text(dpt_hdf5 *file, const char *name, const char **text) {
     DPT_HDF5_LOCKED;
     DPT_SCOPED_ID attribute = H5Aopen(file->id, name, H5P_DEFAULT);
-    DPT_SCOPED_ID type = H5Aget_type(attribute);
-    if (!is_single(attribute) || H5Tget_class(type) != H5T_STRING ||
-        H5Tget_size(type) > MAX_TEXT_BYTES) {
-        return read_failure(file, name);
-    }
-    DPT_TRY(reserve_text(file, H5Tget_size(type)));
-    /* h5py writes strings of variable length, which HDF5 allocates as it reads. */
-    const bool is_variable = H5Tis_variable_str(type) > 0;
-    char *allocated = NULL;
-    if (H5Aread(attribute, type, is_variable ? (void *)&allocated : file->text) < 0) {
-        return read_failure(file, name);
-    }
-    if (allocated) {
-        free(file->text);
-        file->text = strdup(allocated);
-        H5free_memory(allocated);
-    }
+    int64_t count = 0;
+    DPT_TRY(read_texts(file, attribute, name, &count));
     *text = file->text;
-    return file->text ? DPT_OK : DPT_FAIL_NO_MEMORY();
+    return count == 1 ? DPT_OK : read_failure(file, name);
+}
+
+dpt_status dpt_hdf5_get_texts(dpt_hdf5 *file, const char *group, const char *name,
+                              const char **texts, int64_t *count) {
+    DPT_HDF5_LOCKED;
+    *texts = NULL;
+    if (H5Aexists_by_name(file->id, group, name, H5P_DEFAULT) <= 0) {
+        return DPT_OK;
+    }
+    DPT_SCOPED_ID attribute = H5Aopen_by_name(file->id, group, name, H5P_DEFAULT, H5P_DEFAULT);
+    DPT_TRY(read_texts(file, attribute, name, count));
+    *texts = file->text;
+    return DPT_OK;
 }
 
 static ssize_t member_name(hid_t group, int64_t index, char *name, size_t size) {

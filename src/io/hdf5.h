@@ -1,4 +1,4 @@
-/* HDF5 files of arrays, with text and integer attributes at the root. Messages name the file. */
+/* HDF5 files of arrays, with text and integer attributes. Messages name the file. */
 #ifndef DPT_IO_HDF5_H
 #define DPT_IO_HDF5_H
 
@@ -17,6 +17,8 @@ dpt_status dpt_hdf5_create_sealed(dpt_hdf5 **file, const char *path);
 dpt_status dpt_hdf5_commit(dpt_hdf5 *file);
 
 dpt_status dpt_hdf5_open(dpt_hdf5 **file, const char *path);
+/* Opens a copy of a file that is in memory. `path` is only for messages. */
+dpt_status dpt_hdf5_open_bytes(dpt_hdf5 **file, const char *path, const void *bytes, size_t count);
 
 /* Discards a new file that was not committed. */
 void dpt_hdf5_close(dpt_hdf5 *file);
@@ -26,6 +28,14 @@ dpt_status dpt_hdf5_put_array(dpt_hdf5 *file, const char *name, const dpt_tensor
 dpt_status dpt_hdf5_put_text(dpt_hdf5 *file, const char *name, const char *text);
 dpt_status dpt_hdf5_put_integer(dpt_hdf5 *file, const char *name, int64_t value);
 
+/* An attribute of a group, which is made as needed. It lists `count` texts, each of which lies in
+ * `width` bytes and is padded with zeros. */
+dpt_status dpt_hdf5_put_texts(dpt_hdf5 *file, const char *group, const char *name,
+                              const char *texts, size_t width, size_t count);
+
+/* False for what is missing, or is not an array of numbers. */
+bool dpt_hdf5_get_shape(dpt_hdf5 *file, const char *name, dpt_shape *shape);
+
 /* Reads into a new tensor on the CPU. */
 dpt_status dpt_hdf5_get_array(dpt_hdf5 *file, const char *name, dpt_tensor *tensor);
 
@@ -34,6 +44,10 @@ dpt_status dpt_hdf5_get_integer(dpt_hdf5 *file, const char *name, int64_t *value
 
 /* These give text that is valid until the next such call on the file. */
 dpt_status dpt_hdf5_get_text(dpt_hdf5 *file, const char *name, const char **text);
+/* The texts of a group's attribute, one after another, each ended by a zero. NULL if the group has
+ * no such attribute. */
+dpt_status dpt_hdf5_get_texts(dpt_hdf5 *file, const char *group, const char *name,
+                              const char **texts, int64_t *count);
 /* The name of a group's `index`th member, from 0; NULL past the last. */
 dpt_status dpt_hdf5_get_member(dpt_hdf5 *file, const char *group, int64_t index, const char **name);
 

@@ -1,6 +1,7 @@
 #include "io/hdf5_library.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 enum { CACHE_BYTES = 256 << 10 };
 
@@ -43,4 +44,17 @@ hid_t dpt_hdf5_open_read_only(const char *path) {
     cache.lower_hr_threshold = 0.01;
     H5Pset_mdc_config(settings, &cache);
     return H5Fopen(path, H5F_ACC_RDONLY, settings);
+}
+
+hid_t dpt_hdf5_open_image(const void *bytes, size_t count) {
+    /* The library takes images of one name for the same file, and refuses the name of a real one,
+     * which nothing below a device can have. */
+    static unsigned opened;
+    char name[sizeof "/dev/null/4294967295"];
+    snprintf(name, sizeof name, "/dev/null/%u", opened++);
+    DPT_SCOPED_ID settings = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_fapl_core(settings, CACHE_BYTES, false);
+    return count > 0 && H5Pset_file_image(settings, (void *)bytes, count) >= 0
+               ? H5Fopen(name, H5F_ACC_RDONLY, settings)
+               : H5I_INVALID_HID;
 }

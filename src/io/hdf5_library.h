@@ -23,4 +23,7 @@ void dpt_hdf5_release(const hid_t *id);
 /* Takes no file lock, which cluster file systems often lack. Negative on failure. */
 hid_t dpt_hdf5_open_read_only(const char *path);
 
+/* Opens a copy of a file that is in memory. Negative on failure. */
+hid_t dpt_hdf5_open_image(const void *bytes, size_t count);
+
 #endif

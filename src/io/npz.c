@@ -9,7 +9,7 @@
 
 #define EXTENSION ".npy"
 
-enum { DEFLATE_BEST_RATIO = 1032, PIECE_BYTES = 1 << 18, LARGEST_OUTPUT = 1 << 30 };
+enum { PIECE_BYTES = 1 << 18, LARGEST_OUTPUT = 1 << 30 };
 
 typedef struct open_member {
     const dpt_array_entry *entry;
@@ -48,7 +48,7 @@ static dpt_status describe(dpt_array_entry *entry, dpt_zip_stream *stream, zip_t
         return dpt_array_entry_obstruct(entry, "is encrypted, or compressed as NumPy does not");
     }
     if (facts->comp_size > (zip_uint64_t)stream->size ||
-        (is_deflated ? facts->size / DEFLATE_BEST_RATIO > facts->comp_size
+        (is_deflated ? facts->size / DPT_DEFLATE_BEST_RATIO > facts->comp_size
                      : facts->size != facts->comp_size)) {
         return DPT_ARRAY_FAIL(entry, "is damaged: it claims more bytes than it could hold");
     }

@@ -7,6 +7,8 @@
 #include "io/input.h"
 #include "io/output.h"
 
+enum { DPT_DEFLATE_BEST_RATIO = 1032 };
+
 /* Set either file and zero the rest. It must outlive the archive. */
 typedef struct dpt_zip_stream {
     dpt_input *input;

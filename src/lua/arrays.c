@@ -5,6 +5,7 @@
 #include "io/arrays.h"
 #include "io/crc32c.h"
 #include "io/save.h"
+#include "io/zip_member.h"
 #include "lua/binding.h"
 #include "ops/op.h"
 
@@ -23,6 +24,30 @@ static int file_format(lua_State *L) {
     lua_pushstring(L, dpt_format_names[format]);
     lua_pushstring(L, dpt_format_explain(format));
     return 2;
+}
+
+/* zip_member_size(path, name) is nil if the archive has no such member. */
+static int zip_member_size(lua_State *L) {
+    int64_t size = 0;
+    dpt_lua_check(L, dpt_zip_member_size(dpt_lua_string(L, 1, "the path"),
+                                         dpt_lua_string(L, 2, "the member"), &size));
+    if (size < 0) {
+        lua_pushnil(L);
+    } else {
+        lua_pushinteger(L, size);
+    }
+    return 1;
+}
+
+/* zip_member(path, name, size) */
+static int zip_member(lua_State *L) {
+    const char *path = dpt_lua_string(L, 1, "the path");
+    const char *name = dpt_lua_string(L, 2, "the member");
+    const int64_t size = dpt_lua_integer(L, 3, "the size");
+    luaL_Buffer bytes;
+    dpt_lua_check(L, dpt_zip_member_read(path, name, luaL_buffinitsize(L, &bytes, size), size));
+    luaL_pushresultsize(&bytes, size);
+    return 1;
 }
 
 static int save_arrays(lua_State *L) {
@@ -135,6 +160,7 @@ void dpt_lua_open_arrays(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"crc32c_masked", crc32c_masked}, {"file_format", file_format},
         {"array_names", list_arrays},     {"arrays_load", load_arrays},
-        {"arrays_save", save_arrays},     {NULL, NULL}};
+        {"arrays_save", save_arrays},     {"zip_member_size", zip_member_size},
+        {"zip_member", zip_member},       {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

@@ -1,4 +1,6 @@
 /* HDF5 files, as handles for the Lua library. */
+#include <string.h>
+
 #include "io/hdf5.h"
 #include "io/seal.h"
 #include "lua/arrays.h"
@@ -6,12 +8,16 @@
 
 #define HDF5_FILE "dptlua.hdf5"
 
-static int push_file(lua_State *L, dpt_status (*start)(dpt_hdf5 **, const char *)) {
-    const char *path = dpt_lua_string(L, 1, "the path");
+static dpt_hdf5 **push_handle(lua_State *L) {
     dpt_hdf5 **handle = lua_newuserdatauv(L, sizeof(dpt_hdf5 *), 0);
     *handle = NULL;
     luaL_setmetatable(L, HDF5_FILE);
-    dpt_lua_check(L, start(handle, path));
+    return handle;
+}
+
+static int push_file(lua_State *L, dpt_status (*start)(dpt_hdf5 **, const char *)) {
+    const char *path = dpt_lua_string(L, 1, "the path");
+    dpt_lua_check(L, start(push_handle(L), path));
     return 1;
 }
 
@@ -35,6 +41,14 @@ static int verify_file(lua_State *L) {
 
 static int open_file(lua_State *L) {
     return push_file(L, dpt_hdf5_open);
+}
+
+static int open_bytes(lua_State *L) {
+    const char *path = dpt_lua_string(L, 1, "the path");
+    size_t count = 0;
+    const char *bytes = luaL_checklstring(L, 2, &count);
+    dpt_lua_check(L, dpt_hdf5_open_bytes(push_handle(L), path, bytes, count));
+    return 1;
 }
 
 static int close_file(lua_State *L) {
@@ -70,6 +84,38 @@ static int put(lua_State *L) {
     return 0;
 }
 
+/* put_texts(group, name, list) */
+static int put_texts(lua_State *L) {
+    const char *attribute = dpt_lua_string(L, 3, "the attribute");
+    luaL_checktype(L, 4, LUA_TTABLE);
+    const int count = (int)lua_rawlen(L, 4);
+    size_t width = 1;
+    for (int index = 0; index < count; index++) {
+        lua_rawgeti(L, 4, index + 1);
+        const size_t length = strlen(dpt_lua_string(L, -1, attribute));
+        width = length > width ? length : width;
+        lua_pop(L, 1);
+    }
+    char *texts = lua_newuserdatauv(L, width * count, 0);
+    for (int index = 0; index < count; index++) {
+        lua_rawgeti(L, 4, index + 1);
+        strncpy(texts + index * width, lua_tostring(L, -1), width);
+        lua_pop(L, 1);
+    }
+    dpt_lua_check(L, dpt_hdf5_put_texts(self(L), name(L), attribute, texts, width, count));
+    return 0;
+}
+
+static int get_shape(lua_State *L) {
+    dpt_shape shape = {0};
+    if (dpt_hdf5_get_shape(self(L), name(L), &shape)) {
+        dpt_lua_push_shape(L, &shape);
+    } else {
+        lua_pushnil(L);
+    }
+    return 1;
+}
+
 static int get_array(lua_State *L) {
     dpt_tensor *tensor = dpt_lua_push_tensor(L);
     dpt_lua_check(L, dpt_hdf5_get_array(self(L), name(L), tensor));
@@ -95,6 +141,23 @@ static int get_text(lua_State *L) {
     return 1;
 }
 
+static int get_texts(lua_State *L) {
+    const char *attribute = dpt_lua_string(L, 3, "the attribute");
+    const char *text = NULL;
+    int64_t count = 0;
+    dpt_lua_check(L, dpt_hdf5_get_texts(self(L), name(L), attribute, &text, &count));
+    if (!text) {
+        lua_pushnil(L);
+        return 1;
+    }
+    lua_newtable(L);
+    for (int64_t index = 0; index < count; index++, text += strlen(text) + 1) {
+        lua_pushstring(L, text);
+        lua_rawseti(L, -2, index + 1);
+    }
+    return 1;
+}
+
 static int list(lua_State *L) {
     lua_newtable(L);
     for (int64_t index = 0;; index++) {
@@ -110,17 +173,21 @@ static int list(lua_State *L) {
 
 void dpt_lua_open_hdf5(lua_State *L) {
     static const luaL_Reg methods[] = {{"put", put},
+                                       {"put_texts", put_texts},
                                        {"commit", commit},
+                                       {"shape", get_shape},
                                        {"array", get_array},
                                        {"has_attribute", has_attribute},
                                        {"integer", get_integer},
                                        {"text", get_text},
+                                       {"texts", get_texts},
                                        {"list", list},
                                        {"__gc", close_file},
                                        {"__close", close_file},
                                        {NULL, NULL}};
     static const luaL_Reg functions[] = {{"hdf5_create", create_file},
                                          {"hdf5_open", open_file},
+                                         {"hdf5_open_bytes", open_bytes},
                                          {"hdf5_verify", verify_file},
                                          {NULL, NULL}};
     dpt_lua_define_class(L, HDF5_FILE, methods);
