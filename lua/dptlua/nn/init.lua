@@ -12,6 +12,7 @@ local Module = module.base
 Module.summary = require "dptlua.nn.summary"
 Module.save = model_file.save
 Module.load_weights = importers.load_weights
+Module.save_keras_weights = require "dptlua.keras.export"
 options.guard_methods(Module, "model", module.is_layer)
 
 ---@alias dpt.LayerClass fun(options?: table): dpt.Module
@@ -42,7 +43,23 @@ options.guard_methods(Module, "model", module.is_layer)
 ---@field ClassToken dpt.LayerClass
 ---@field PositionEmbedding dpt.LayerClass
 ---@field TakeToken dpt.LayerClass
+---@field Graph dpt.LayerClass
+---@field Add dpt.LayerClass
+---@field Multiply dpt.LayerClass
+---@field Concat dpt.LayerClass
+---@field Conv1d dpt.LayerClass
+---@field DepthwiseConv2d dpt.LayerClass
+---@field MaxPool1d dpt.LayerClass
+---@field AvgPool1d dpt.LayerClass
+---@field GlobalMaxPool dpt.LayerClass
+---@field GlobalMaxPool1d dpt.LayerClass
+---@field GlobalAvgPool1d dpt.LayerClass
+---@field Reshape dpt.LayerClass
+---@field ZeroPad dpt.LayerClass
+---@field Rescale dpt.LayerClass
+---@field Clamp dpt.LayerClass
 local nn = { module = module.define, parameter = module.parameter, buffer = module.buffer }
+nn.Graph = require "dptlua.nn.graph" --[[@as dpt.LayerClass]]
 
 for _, classes in ipairs { layers, containers.classes } do
    for name, class in pairs(classes) do

@@ -2,6 +2,7 @@
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local format = require "dptlua.format"
+local initializers = require "dptlua.nn.initializers"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 
@@ -26,20 +27,8 @@ function layer.define(name, rules)
    end)
 end
 
--- What is left of the deviation of a standard normal that is cut at 2.
-local TRUNCATED_DEVIATION = 0.87962566
-
----@type table<string, fun(shape: integer[], fan_in: integer, fan_out: integer): dpt.Tensor>
-layer.initializers = {
-   glorot_uniform = function(shape, fan_in, fan_out)
-      local limit = math.sqrt(6 / (fan_in + fan_out))
-      return core.draw(shape, "uniform", 2 * limit, -limit)
-   end,
-   he_normal = function(shape, fan_in)
-      return core.draw(shape, "truncated_normal", math.sqrt(2 / fan_in) / TRUNCATED_DEVIATION, 0)
-   end,
-}
-layer.INIT = { options.one_of(options.sorted_keys(layer.initializers)), "glorot_uniform" }
+layer.initializers = initializers.named
+layer.INIT = { initializers.KIND, "glorot_uniform" }
 
 ---@class dpt.WeightedLayer: dpt.Layer
 ---@field weight dpt.Tensor
@@ -49,8 +38,8 @@ layer.INIT = { options.one_of(options.sorted_keys(layer.initializers)), "glorot_
 ---@param shape integer[] outputs first and inputs last
 ---@param cells integer of the kernel
 function layer.make_weights(owner, shape, cells)
-   local initialize = layer.initializers[owner.settings.init]
-   local values <close> = initialize(shape, cells * shape[#shape], cells * shape[1])
+   local fan_in, fan_out = cells * shape[#shape], cells * shape[1]
+   local values <close> = initializers.draw(owner.settings.init, shape, fan_in, fan_out)
    owner.weight = module.parameter(values)
    owner.bias = owner.settings.bias and module.parameter(core.zeros { shape[1] }) or nil
 end
@@ -62,6 +51,39 @@ function layer.check_rank(shape, rank, wanted)
    if #shape < rank then
       errors.raise("the input must be %s, not shape %s", wanted, format.shape(shape))
    end
+end
+
+--- The shape of an input that must have exactly `rank` dimensions.
+---@param x any
+---@param rank integer
+---@param wanted string
+---@return integer[]
+function layer.check_input(x, rank, wanted)
+   local shape = options.check("the input", x, layer.TENSOR):shape()
+   if #shape ~= rank then
+      errors.raise("the input must be %s, not shape %s", wanted, format.shape(shape))
+   end
+   return shape
+end
+
+--- A new handle, even where there is nothing to add.
+---@param x dpt.Tensor
+---@param dim integer
+---@param before integer zeros
+---@param after integer
+---@return dpt.Tensor
+function layer.pad(x, dim, before, after)
+   if before + after == 0 then
+      return x:to(x:dtype())
+   end
+   local function zeros(count)
+      local shape = x:shape()
+      shape[dim] = count
+      return core.zeros(shape, { dtype = x:dtype(), device = x:device() })
+   end
+   local first <close> = zeros(before)
+   local last <close> = zeros(after)
+   return core.ops.concat({ first, x, last }, dim)
 end
 
 --- Defines a layer that has no arrays.

@@ -76,11 +76,27 @@ function Dense:forward(x)
    return ops.dense(x, self.weight, self.bias)
 end
 
----@class dpt.BatchNorm: dpt.Layer
+---@class dpt.Norm: dpt.Layer
+---@field scale dpt.Tensor
+---@field shift dpt.Tensor
+
+--- A norm's `scale` or `shift` that is switched off stays as it starts, in a buffer.
+---@param norm dpt.Norm
+---@param size integer
+local function make_affine(norm, size)
+   for field, value in pairs { scale = 1, shift = 0 } do
+      local make = norm.settings[field] == false and module.buffer or module.parameter
+      norm[field] = make(core.full({ size }, value))
+   end
+end
+
+---@class dpt.BatchNorm: dpt.Norm
 local BatchNorm = define("BatchNorm", {
    momentum = { "fraction", 0.99 },
    epsilon = { "positive", 1e-3 },
    sync = { "boolean", false },
+   scale = { "boolean" },
+   shift = { "boolean" },
 })
 layers.BatchNorm = BatchNorm
 
@@ -88,7 +104,7 @@ layers.BatchNorm = BatchNorm
 function BatchNorm:build(shape)
    check_rank(shape, 2, "{batch, ..., channels}")
    local zeros, ones = core.zeros { shape[#shape] }, core.ones { shape[#shape] }
-   self.scale, self.shift = module.parameter(ones), module.parameter(zeros)
+   make_affine(self, shape[#shape])
    self.moving_mean, self.moving_variance = module.buffer(zeros), module.buffer(ones)
 end
 
@@ -130,21 +146,24 @@ local function define_pooling(name, op)
    end)
 end
 
----@class dpt.LayerNorm: dpt.Layer
-local LayerNorm = define("LayerNorm", { epsilon = { "positive", 1e-3 } })
+---@class dpt.LayerNorm: dpt.Norm
+local LayerNorm = define("LayerNorm", {
+   epsilon = { "positive", 1e-3 },
+   scale = { "boolean" },
+   shift = { "boolean" },
+})
 layers.LayerNorm = LayerNorm
 
 ---@param shape integer[]
 function LayerNorm:build(shape)
    check_rank(shape, 1, "{..., features}")
-   self.scale = module.parameter(core.ones { shape[#shape] })
-   self.shift = module.parameter(core.zeros { shape[#shape] })
+   make_affine(self, shape[#shape])
 end
 
 ---@param x dpt.Tensor
 ---@return dpt.Tensor
 function LayerNorm:forward(x)
-   return ops.layer_norm(x, self.scale, self.shift, self.settings)
+   return ops.layer_norm(x, self.scale, self.shift, { epsilon = self.settings.epsilon })
 end
 
 layers.MaxPool = define_pooling("MaxPool", ops.max_pool)
@@ -189,8 +208,8 @@ layers.Dropout = define_stateless("Dropout", DROPOUT, function(self, x)
    return options.check("the input", x, TENSOR):to(x:dtype())
 end)
 
-for _, family in ipairs { (require "dptlua.nn.tokens") } do
-   for name, class in pairs(family) do
+for _, family in ipairs { "merging", "shaping", "tokens", "windows" } do
+   for name, class in pairs(require("dptlua.nn." .. family)) do
       layers[name] = class
    end
 end

@@ -1,0 +1,195 @@
+--- Recognises Keras's files by content, pairs an architecture with its weights, and opens them.
+local core = require "dptlua.core"
+local decode = require "dptlua.keras.text"
+local errors = require "dptlua.errors"
+local paths = require "dptlua.paths"
+local stored = require "dptlua.keras.stored"
+
+local files = {}
+
+local CONFIG, WEIGHTS = "config.json", "model.weights.h5"
+local MAX_CONFIG_BYTES, MAX_WEIGHTS_BYTES = 16 << 20, 16 << 30
+local HEAD_BYTES = 1 << 16
+
+--- A "model" is an HDF5 file with both parts, and an "archive" a `.keras` file.
+---@alias dpt.keras.FileKind "json"|"weights"|"model"|"archive"
+
+---@param path string
+---@return string
+local function head_of(path)
+   local file <close> = paths.is_file(path) and io.open(path, "rb") or nil
+   return file and file:read(HEAD_BYTES) or ""
+end
+
+---@param path string
+---@return dpt.keras.FileKind?
+local function kind_of_hdf5(path)
+   local file <close> = core.hdf5_open(path)
+   return file:has_attribute "model_config" and "model"
+      or stored.has_weights(file) and "weights"
+      or nil
+end
+
+--- Nil for any other file, and for one too damaged to tell. A checkpoint, which must not be opened
+--- before it is verified, does not begin with HDF5's signature.
+---@param path string
+---@return dpt.keras.FileKind?
+function files.kind(path)
+   local head = head_of(path)
+   if head:find "^\x89HDF" then
+      local is_read, kind = pcall(kind_of_hdf5, path)
+      return is_read and kind or nil
+   elseif head:find "^PK\3\4" then
+      local is_read, size = pcall(core.zip_member_size, path, CONFIG)
+      return (is_read and size or path:find "%.keras$") and "archive" or nil
+   end
+   local is_object = head:gsub("^\u{FEFF}", ""):find "^%s*{"
+   return is_object and head:find('"class_name"', 1, true) and "json" or nil
+end
+
+--- The paths of a folder's Keras files, by what they hold.
+---@param folder string
+---@return { architectures: string[], weights: string[] }
+local function survey(folder)
+   local found = { architectures = {}, weights = {} }
+   for _, name in ipairs(paths.list(folder)) do
+      local path, extension = paths.join(folder, name), name:match "^[^.].*%.(%w+)$"
+      local may_be = extension == "json"
+         or extension == "h5"
+         or extension == "hdf5"
+         or extension == "keras"
+      local kind = may_be and files.kind(path)
+      if kind then
+         table.insert(kind == "json" and found.architectures or found.weights, path)
+      end
+   end
+   return found
+end
+
+--- Whether the path is for this importer. A JSON file is, so that it can say what is wrong with it.
+---@param path string
+---@return boolean
+function files.recognises(path)
+   if paths.is_folder(path) then
+      return survey(path).weights[1] ~= nil or paths.is_file(paths.join(path, "saved_model.pb"))
+   end
+   return files.kind(path) ~= nil or paths.is_file(path) and path:lower():find "%.json$" ~= nil
+end
+
+local ENDINGS = { ".weights.h5", "_weights.h5", ".h5", ".hdf5" }
+
+--- The only architecture and the only weights in a path's folder, if that is what it has.
+---@param path string
+---@return string? architecture
+---@return string? weights
+local function lone_pair(path)
+   local found = survey((paths.split(path)))
+   if #found.architectures == 1 and #found.weights == 1 then
+      return found.architectures[1], found.weights[1]
+   end
+end
+
+---@param architecture string
+---@return string? weights
+---@return boolean? is_guess they do not share its name
+local function weights_beside(architecture)
+   for _, ending in ipairs(ENDINGS) do
+      local path = architecture:gsub("%.[^./]*$", "") .. ending
+      -- A damaged file must not quietly mean an untrained model; one of dptlua's is just another.
+      if files.kind(path) or paths.is_file(path) and not pcall(kind_of_hdf5, path) then
+         return path, false
+      end
+   end
+   return select(2, lone_pair(architecture)), true
+end
+
+---@param weights string
+---@return string?
+local function architecture_beside(weights)
+   for _, ending in ipairs(ENDINGS) do
+      local path = weights:sub(-#ending) == ending and weights:sub(1, -#ending - 1) .. ".json"
+      if path and paths.is_file(path) then
+         return path
+      end
+   end
+   return (lone_pair(weights))
+end
+
+---@param folder string
+---@return string
+local function only_weights_in(folder)
+   local found = survey(folder).weights
+   if #found == 0 then
+      errors.raise('%s is a TensorFlow SavedModel; save it with model.save("NAME.keras")', folder)
+   elseif #found > 1 then
+      errors.raise("%s holds several Keras files; name one, such as %s", folder, found[1])
+   end
+   return found[1]
+end
+
+--- The files that hold each part of a model; either may be missing.
+---@class dpt.keras.Source
+---@field architecture string?
+---@field weights string?
+---@field is_guess boolean? the weights were taken only for lying beside the architecture
+
+---@param path string one that `recognises` accepts
+---@return dpt.keras.Source
+function files.find(path)
+   path = paths.is_folder(path) and only_weights_in(path) or path
+   local kind = files.kind(path) or "json"
+   if kind == "json" then
+      local weights, is_guess = weights_beside(path)
+      return { architecture = path, weights = weights, is_guess = weights and is_guess }
+   end
+   return { architecture = kind ~= "weights" and path or architecture_beside(path), weights = path }
+end
+
+---@param path string
+---@param name string
+---@param limit integer
+---@return string
+local function read_member(path, name, limit)
+   local size = core.zip_member_size(path, name) or errors.raise("%s has no %s inside", path, name)
+   if size > limit then
+      errors.raise("%s: its %s is over the limit of %d MiB", path, name, limit >> 20)
+   end
+   return core.zip_member(path, name, size)
+end
+
+---@param path string
+---@return any architecture
+---@return any compiled what `model.compile` was given, if the file says
+function files.read_architecture(path)
+   local kind = files.kind(path)
+   local file <close> = kind == "model" and core.hdf5_open(path) or nil
+   local compiled = file and file:has_attribute "training_config" and file:text "training_config"
+   local text = file and file:text "model_config"
+      or kind == "archive" and read_member(path, CONFIG, MAX_CONFIG_BYTES)
+      or paths.read_text(path)
+   local architecture = errors.about(path, function()
+      return decode(text)
+   end)
+   if compiled then
+      -- Python writes NaN and Infinity, as in an optimizer's settings, and JSON has neither.
+      local is_read, settings = pcall(decode, compiled)
+      return architecture, is_read and settings or nil
+   end
+   return architecture, type(architecture) == "table" and architecture.compile_config
+end
+
+---@param path string
+---@return dpt.core.Hdf5
+function files.open_weights(path)
+   if files.kind(path) == "archive" then
+      return core.hdf5_open_bytes(path, read_member(path, WEIGHTS, MAX_WEIGHTS_BYTES))
+   end
+   local file = core.hdf5_open(path)
+   if not stored.has_weights(file) then
+      local _ <close> = file
+      errors.raise("%s holds no weights of Keras's", path)
+   end
+   return file
+end
+
+return files
