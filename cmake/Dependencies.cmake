@@ -66,6 +66,8 @@ pkg_search_module(LZF QUIET IMPORTED_TARGET liblzf)
 dptlua_need(LZF_FOUND liblzf liblzf-dev)
 pkg_search_module(Expat QUIET IMPORTED_TARGET expat)
 dptlua_need(Expat_FOUND expat libexpat1-dev)
+pkg_search_module(Curl QUIET IMPORTED_TARGET libcurl)
+dptlua_need(Curl_FOUND libcurl libcurl4-openssl-dev)
 pkg_search_module(Edit QUIET IMPORTED_TARGET libedit)
 dptlua_need(Edit_FOUND libedit libedit-dev)
 pkg_search_module(Lua QUIET IMPORTED_TARGET lua5.4 lua-5.4 lua54 lua>=5.4)
@@ -104,5 +106,5 @@ add_library(dptlua_dependencies INTERFACE)
 target_link_libraries(dptlua_dependencies INTERFACE
   PkgConfig::Lua OpenBLAS::OpenBLAS PkgConfig::HDF5 OpenMP::OpenMP_C MPI::MPI_C Threads::Threads
   ZLIB::ZLIB JPEG::JPEG PNG::PNG PkgConfig::WebP PkgConfig::TIFF PkgConfig::Zip PkgConfig::Expat
-  PkgConfig::LZF m)
+  PkgConfig::LZF PkgConfig::Curl m)
 target_include_directories(dptlua_dependencies SYSTEM INTERFACE ${Stb_INCLUDE_DIR})

@@ -10,11 +10,11 @@ packages_of() {
     build)
         echo gcc libc6-dev make cmake pkg-config libopenmpi-dev openmpi-bin \
             libopenblas-openmp-dev libhdf5-dev zlib1g-dev libjpeg-dev libpng-dev libedit-dev \
-            libwebp-dev libtiff-dev libstb-dev libzip-dev liblzf-dev libexpat1-dev \
+            libwebp-dev libtiff-dev libstb-dev libzip-dev liblzf-dev libexpat1-dev libcurl4-openssl-dev \
             liblua5.4-dev lua-argparse lua-dkjson lua-filesystem lua-yaml
         ;;
     run) echo dataset-fashion-mnist ;;
-    test) echo lua-busted libcmocka-dev bsdutils python3 ;;
+    test) echo lua-busted lua-socket libcmocka-dev bsdutils python3 ;;
     bench) echo python3-venv python3-dev g++ libtcmalloc-minimal4 ;;
     bundle) echo lua-busted patchelf xz-utils ;;
     fuzz) echo clang libclang-rt-dev ;;

@@ -11,7 +11,7 @@ local importers = {}
 
 --- By name, since they build models and so need the layers, which need this file.
 ---@type string[]
-local FOREIGN = { "dptlua.keras" }
+local FOREIGN = { "dptlua.keras", "dptlua.pretrained" }
 
 ---@param what string
 ---@param source any

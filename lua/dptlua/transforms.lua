@@ -6,7 +6,7 @@ local options = require "dptlua.options"
 local transforms = {}
 
 ---@alias dpt.ImageSize integer|integer[] one side, or `{ height, width }`
----@alias dpt.ResizeMethod "nearest"|"bilinear"|"antialias"
+---@alias dpt.ResizeMethod "nearest"|"bilinear"|"antialias"|"bicubic"
 ---@alias dpt.Spread number|number[] how far a draw may stray from no change, or `{ low, high }`
 
 ---@class dpt.AffineOptions

@@ -1,6 +1,20 @@
 ---@meta dptlua.core
 --- The private C module under the library.
 
+---@class dpt.core.Response
+---@field is_over boolean
+---@field status integer of HTTP; 0 until there is one
+---@field bytes integer in the file
+---@field total integer?
+---@field headers string once it is over
+---@field failure string?
+
+---@class dpt.core.Transfer
+---@field request fun(self: dpt.core.Transfer, request: table)
+---@field advance fun(self: dpt.core.Transfer): dpt.core.Response
+---@field temporary_path fun(self: dpt.core.Transfer): string
+---@field commit fun(self: dpt.core.Transfer)
+
 ---@class dpt.core.Optimizer
 ---@field step fun(self: dpt.core.Optimizer, rate: number, step: integer)
 ---@field is_bound fun(self: dpt.core.Optimizer): boolean
@@ -75,6 +89,8 @@
 ---@field sum_numbers fun(call: string, numbers: number[]) in place
 ---@field allreduce fun(call: string, x: dpt.Tensor, how: string): dpt.Tensor
 ---@field broadcast fun(call: string, x: dpt.Tensor, root: integer): dpt.Tensor
+---@field transfer fun(path: string?): dpt.core.Transfer without a path, for headers alone
+---@field sleep fun(seconds: number)
 ---@field broadcast_text fun(call: string, text: string): string rank 0's
 ---@field allgather fun(call: string, x: dpt.Tensor): dpt.Tensor
 ---

@@ -104,12 +104,14 @@ void dpt_geometry_start_from(dpt_geometry *geometry, const dpt_image_part *part)
 static unsigned needs_finished(dpt_move_kind kind) {
     switch (kind) {
     case DPT_MOVE_NEAREST:
-        return DPT_MOVE_ANTIALIAS;
+        return DPT_MOVE_ANTIALIAS | DPT_MOVE_BICUBIC;
     case DPT_MOVE_BILINEAR:
     case DPT_MOVE_WARP:
-        return DPT_MOVE_NEAREST | DPT_MOVE_ANTIALIAS;
+        return DPT_MOVE_NEAREST | DPT_MOVE_ANTIALIAS | DPT_MOVE_BICUBIC;
     case DPT_MOVE_ANTIALIAS:
-        return DPT_MOVE_NEAREST | DPT_MOVE_WARP | DPT_MOVE_PAD;
+        return DPT_MOVE_NEAREST | DPT_MOVE_WARP | DPT_MOVE_PAD | DPT_MOVE_BICUBIC;
+    case DPT_MOVE_BICUBIC:
+        return ~(unsigned)DPT_MOVE_CUT;
     default:
         return 0;
     }
@@ -130,10 +132,10 @@ dpt_pass dpt_geometry_pass(const dpt_geometry *geometry, int first) {
 
 double dpt_pass_radius(const dpt_pass *pass, dpt_image_axis axis) {
     double scale = 1;
-    for (int index = 0; pass->kinds & DPT_MOVE_ANTIALIAS && index < pass->count; index++) {
+    for (int index = 0; pass->kinds & DPT_MOVES_AVERAGING && index < pass->count; index++) {
         scale *= fabs(pass->moves[index].axes[axis].step);
     }
-    return fmax(scale, 1);
+    return fmax(scale, 1) * (pass->kinds & DPT_MOVE_BICUBIC ? 2 : 1);
 }
 
 static dpt_reach trace_span(const dpt_move *move, dpt_image_axis axis, dpt_reach along,

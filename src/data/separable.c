@@ -29,6 +29,10 @@ static sample_point trace(const dpt_pass *pass, dpt_image_axis axis, int64_t pix
         if (move->kind == DPT_MOVE_NEAREST) {
             wanted = floor(wanted + SLACK) + 0.5;
         }
+        if (pass->kinds & DPT_MOVE_BICUBIC && move->kind != DPT_MOVE_PAD) {
+            point.centre = wanted; /* a cubic goes on changing beyond the last centre */
+            continue;
+        }
         const double last = (double)move->axes[axis].input - 0.5;
         point.centre = wanted < 0.5 ? 0.5 : wanted;
         point.centre = point.centre > last ? last : point.centre;
@@ -43,7 +47,7 @@ static sample_point trace(const dpt_pass *pass, dpt_image_axis axis, int64_t pix
  * that may end within a pixel of an image that was decoded at a smaller scale. */
 static dpt_reach visible_span(const dpt_pass *pass, dpt_image_axis axis) {
     int index = pass->count - 1;
-    while (index > 0 && pass->moves[index].kind != DPT_MOVE_ANTIALIAS) {
+    while (index > 0 && !(pass->moves[index].kind & DPT_MOVES_AVERAGING)) {
         index--;
     }
     double low = 0;
@@ -65,13 +69,22 @@ static double share_visible(dpt_reach visible, double left) {
 }
 
 static int64_t count_taps(const dpt_pass *pass, dpt_image_axis axis) {
-    if (!(pass->kinds & (DPT_MOVE_BILINEAR | DPT_MOVE_ANTIALIAS))) {
+    if (!(pass->kinds & (DPT_MOVE_BILINEAR | DPT_MOVES_AVERAGING))) {
         return 1;
     }
     return dpt_min((int64_t)ceil(2 * dpt_pass_radius(pass, axis)), pass->moves[0].axes[axis].input);
 }
 
-/* A triangle filter, as Pillow's. With a radius of 1 it is bilinear interpolation. */
+/* Pillow's filters, up to a factor: a triangle, which with a radius of 1 is bilinear interpolation,
+ * or the Catmull-Rom cubic. */
+static double filter_weight(const dpt_pass *pass, double radius, double distance) {
+    if (!(pass->kinds & DPT_MOVE_BICUBIC) || distance >= radius) {
+        return fmax(radius - distance, 0);
+    }
+    const double x = 2 * distance / radius;
+    return x < 1 ? (3 * x - 5) * x * x + 2 : ((5 - x) * x - 8) * x + 4;
+}
+
 static void fill_taps(const dpt_pass *pass, dpt_image_axis axis, int64_t length,
                       const taps *table) {
     const double radius = dpt_pass_radius(pass, axis);
@@ -86,9 +99,9 @@ static void fill_taps(const dpt_pass *pass, dpt_image_axis axis, int64_t length,
         double sum = 0;
         for (int64_t tap = 0; tap < table->count; tap++) {
             const double left = (double)(first + tap);
-            const double weight = radius - fabs(left + 0.5 - point.centre);
+            const double weight = filter_weight(pass, radius, fabs(left + 0.5 - point.centre));
             const double share = share_visible(visible, left);
-            weights[tap] = weight > 0 && share > 0 ? (float)(weight * share) : 0;
+            weights[tap] = share > 0 ? (float)(weight * share) : 0;
             sum += weights[tap];
         }
         const double factor = point.gain / sum;
@@ -103,6 +116,7 @@ typedef struct resampling {
     dpt_image image;
     dpt_size size; /* of the result */
     taps rows, columns;
+    bool overshoots; /* some weights are negative */
     float *line;     /* as wide as the image */
     float *finished; /* as wide as the result */
 } resampling;
@@ -200,6 +214,10 @@ DPT_PIXEL_LOOP void blend(const resampling *job, int64_t channels, uint8_t *outp
         } else {
             blend_across(job, channels, count);
         }
+        for (int64_t index = 0; job->overshoots && index < length; index++) {
+            const float value = job->finished[index] < 0 ? 0 : job->finished[index];
+            job->finished[index] = value > UINT8_MAX ? UINT8_MAX : value;
+        }
         dpt_round_to_bytes(job->finished, length, output + y * length);
     }
 }
@@ -234,12 +252,12 @@ static void lay_out(resampling *job, void *scratch) {
 void dpt_separable_apply(const dpt_image *image, const dpt_pass *pass, void *scratch,
                          uint8_t *output) {
     resampling job = {*image, pass->output, .rows.count = count_taps(pass, DPT_ROWS),
-                      .columns.count = count_taps(pass, DPT_COLUMNS)};
+                      .columns.count = count_taps(pass, DPT_COLUMNS), .overshoots = pass->kinds & DPT_MOVE_BICUBIC};
     lay_out(&job, scratch);
     fill_taps(pass, DPT_ROWS, job.size.height, &job.rows);
     fill_taps(pass, DPT_COLUMNS, job.size.width, &job.columns);
 
-    const bool picks = !(pass->kinds & (DPT_MOVE_BILINEAR | DPT_MOVE_ANTIALIAS));
+    const bool picks = !(pass->kinds & (DPT_MOVE_BILINEAR | DPT_MOVES_AVERAGING));
     if (picks && image->channels == 1) {
         pick(&job, 1, output);
     } else if (picks && image->channels == DPT_RGB_CHANNELS) {

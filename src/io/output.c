@@ -31,11 +31,28 @@ static dpt_status find_destination(const char *path, char **destination) {
     return *destination ? DPT_OK : DPT_FAIL_NO_MEMORY();
 }
 
-dpt_status dpt_output_open(dpt_output *output, const char *path) {
-    *output = (dpt_output){0};
-    DPT_TRY(find_destination(path, &output->path));
-    char *temporary = NULL;
-    if (asprintf(&temporary, "%s.%d.partial", output->path, (int)getpid()) < 0) {
+static char *partial_name(const dpt_output *output) {
+    char *name = NULL;
+    return asprintf(&name, "%s.%d.partial", output->path, (int)getpid()) < 0 ? NULL : name;
+}
+
+static int open_folder(const dpt_output *output, int flags) {
+    char *copy = strdup(output->path);
+    const int descriptor = copy ? open(dirname(copy), flags | O_CLOEXEC, 0666) : -1;
+    free(copy);
+    return descriptor;
+}
+
+static void adopt_temporary(dpt_output *output, char *temporary) {
+    output->temporary = temporary;
+    if (open_outputs++ == 0) {
+        sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &size_limit_action);
+    }
+}
+
+static dpt_status open_named(dpt_output *output) {
+    char *temporary = partial_name(output);
+    if (!temporary) {
         return DPT_FAIL_NO_MEMORY();
     }
     output->descriptor = open(temporary, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -44,10 +61,30 @@ dpt_status dpt_output_open(dpt_output *output, const char *path) {
         free(temporary);
         return status;
     }
-    output->temporary = temporary;
-    if (open_outputs++ == 0) {
-        sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = SIG_IGN}, &size_limit_action);
+    adopt_temporary(output, temporary);
+    return DPT_OK;
+}
+
+dpt_status dpt_output_open(dpt_output *output, const char *path) {
+    *output = (dpt_output){0};
+    DPT_TRY(find_destination(path, &output->path));
+    return open_named(output);
+}
+
+dpt_status dpt_output_open_unnamed(dpt_output *output, const char *path) {
+    *output = (dpt_output){0};
+    DPT_TRY(find_destination(path, &output->path));
+    output->descriptor = access("/proc/self/fd", R_OK) == 0 ? open_folder(output, O_TMPFILE | O_RDWR) : -1;
+    if (output->descriptor < 0) {
+        return open_named(output);
     }
+    char *temporary = NULL;
+    if (asprintf(&temporary, "/proc/self/fd/%d", output->descriptor) < 0) {
+        close(output->descriptor);
+        return DPT_FAIL_NO_MEMORY();
+    }
+    output->is_unnamed = true;
+    adopt_temporary(output, temporary);
     return DPT_OK;
 }
 
@@ -75,12 +112,7 @@ static void release_temporary(dpt_output *output) {
 
 /* Until then, a power cut could undo the rename. Some folders cannot be opened or synced. */
 static dpt_status sync_folder(const dpt_output *output) {
-    char *copy = strdup(output->path);
-    if (!copy) {
-        return DPT_FAIL_NO_MEMORY();
-    }
-    const int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    free(copy);
+    const int folder = open_folder(output, O_RDONLY | O_DIRECTORY);
     if (folder < 0) {
         return DPT_OK;
     }
@@ -90,8 +122,32 @@ static dpt_status sync_folder(const dpt_output *output) {
     return status;
 }
 
+/* A link cannot replace a file, as the rename that follows does. */
+static dpt_status give_name(dpt_output *output) {
+    char *name = partial_name(output);
+    if (!name) {
+        return DPT_FAIL_NO_MEMORY();
+    }
+    unlink(name);
+    if (linkat(AT_FDCWD, output->temporary, AT_FDCWD, name, AT_SYMLINK_FOLLOW) != 0) {
+        const dpt_status status = dpt_output_failure(output);
+        free(name);
+        return status;
+    }
+    free(output->temporary);
+    output->temporary = name;
+    output->is_unnamed = false;
+    return DPT_OK;
+}
+
 dpt_status dpt_output_commit(dpt_output *output) {
-    if (fsync(output->descriptor) != 0 || rename(output->temporary, output->path) != 0) {
+    if (fsync(output->descriptor) != 0) {
+        return dpt_output_failure(output);
+    }
+    if (output->is_unnamed) {
+        DPT_TRY(give_name(output));
+    }
+    if (rename(output->temporary, output->path) != 0) {
         return dpt_output_failure(output);
     }
     release_temporary(output);
@@ -103,7 +159,9 @@ void dpt_output_close(dpt_output *output) {
         /* HDF5 never closes a file whose write failed, which would keep the disk full. */
         const int ignored = ftruncate(output->descriptor, 0);
         (void)ignored;
-        unlink(output->temporary);
+        if (!output->is_unnamed) {
+ unlink(output->temporary);
+}
         release_temporary(output);
     }
     free(output->path);

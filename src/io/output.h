@@ -11,11 +11,16 @@ typedef struct dpt_output {
     char *path;
     char *temporary; /* NULL unless the file is being written */
     int descriptor;  /* of the temporary file, for reading too */
+    bool is_unnamed; /* `temporary` then leads to the descriptor */
 } dpt_output;
 
 /* Close `output` even if this fails. While it is open, passing a limit on file size is an error
  * and not a fatal signal. */
 dpt_status dpt_output_open(dpt_output *output, const char *path);
+
+/* The same, but where the file system allows it the file has no name until the commit, so that even
+ * a kill leaves nothing. */
+dpt_status dpt_output_open_unnamed(dpt_output *output, const char *path);
 
 dpt_status dpt_output_write(const dpt_output *output, int64_t offset, const void *bytes,
                             size_t count);

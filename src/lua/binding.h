@@ -21,6 +21,7 @@ void dpt_lua_open_ops(lua_State *L);
 void dpt_lua_open_dist(lua_State *L);
 void dpt_lua_open_optim(lua_State *L);
 void dpt_lua_open_hdf5(lua_State *L);
+void dpt_lua_open_download(lua_State *L);
 void dpt_lua_open_devices(lua_State *L);
 void dpt_lua_open_runtime(lua_State *L);
 void dpt_lua_open_draws(lua_State *L);

@@ -72,6 +72,7 @@ int luaopen_dptlua_core(lua_State *L) {
     dpt_lua_open_dist(L);
     dpt_lua_open_optim(L);
     dpt_lua_open_hdf5(L);
+    dpt_lua_open_download(L);
     dpt_lua_open_data(L);
     return 1;
 }

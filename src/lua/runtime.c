@@ -1,5 +1,6 @@
 /* Switches and gauges of the whole process. */
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "backend/devices.h"
@@ -85,6 +86,15 @@ static int clock_seconds(lua_State *L) {
     return 1;
 }
 
+/* A signal ends it early. */
+static int sleep_seconds(lua_State *L) {
+    const double seconds = dpt_lua_number(L, 1, "sleep: the seconds");
+    luaL_argcheck(L, seconds >= 0 && seconds <= INT32_MAX, 1, "out of range");
+    const time_t whole = (time_t)seconds;
+    nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
+    return 0;
+}
+
 static int terminal_width(lua_State *L) {
     struct winsize window = {0};
     lua_pushinteger(L, ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0);
@@ -113,7 +123,8 @@ void dpt_lua_open_runtime(lua_State *L) {
                                          {"set_threads", set_threads},
                                          {"memory", memory},
                                          {"clock", clock_seconds},
-                                         {"terminal_width", terminal_width},
+                                         {"sleep", sleep_seconds},
+{"terminal_width", terminal_width},
                                          {"available_memory", available_memory},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);

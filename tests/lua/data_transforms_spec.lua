@@ -51,6 +51,9 @@ describe("transforms", function()
    for name, case in pairs {
       nearest = { 0, T.resize({ 6, 16 }, nearest) },
       antialias = { ROUNDING, T.resize({ 3, 5 }, antialias) },
+      bicubic = { ROUNDING, T.resize({ 3, 5 }, { method = "bicubic" }) },
+      bicubic_then_crop = { ROUNDING, T.resize({ 14, 18 }, { method = "bicubic" }), small },
+      pad_then_bicubic = { ROUNDING, padded[1], padded[2], T.resize(20, { method = "bicubic" }) },
       antialias_one_axis = { ROUNDING, T.resize({ 12, 2 }, antialias) },
       antialias_then_crop = { ROUNDING, T.resize({ 6, 8 }, antialias), small },
       crop_then_antialias = { ROUNDING, T.center_crop { 7, 8 }, T.resize(3, antialias) },
@@ -127,7 +130,7 @@ describe("transforms", function()
       refuses("finite", T.scale, 1 / 0)
       refuses("normalize: mean", T.normalize, {}, 1)
       refuses("std must be above 0", T.normalize, 0, { 1, 0, 1 })
-      refuses({ "bicubic", "antialias" }, T.resize, 8, { method = "bicubic" })
+      refuses({ "lanczos", "antialias" }, T.resize, 8, { method = "lanczos" })
       refuses("write { fraction = 0.875 }", T.center_crop, 0.875)
       refuses("fraction must be from 0.001 to 1", T.center_crop, { fraction = 87.5 })
       refuses("area must be from 0 to 1, not 60", T.random_resized_crop, 8, { area = { 60, 100 } })
