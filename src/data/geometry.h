@@ -20,7 +20,7 @@ typedef enum dpt_move_kind {
     DPT_MOVE_NEAREST = 1 << 2,
     DPT_MOVE_BILINEAR = 1 << 3,
     DPT_MOVE_ANTIALIAS = 1 << 4,
-    DPT_MOVE_WARP = 1 << 5, /* bilinear too, and the only kind that mixes the axes */
+    DPT_MOVE_WARP = 1 << 5,    /* bilinear too, and the only kind that mixes the axes */
     DPT_MOVE_BICUBIC = 1 << 6, /* antialiased too */
 } dpt_move_kind;
 

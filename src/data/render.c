@@ -74,7 +74,8 @@ static dpt_status decode_needed(const dpt_open_image *image, dpt_geometry *geome
     const double shrink =
         fmin(dpt_pass_radius(&pass, DPT_ROWS), dpt_pass_radius(&pass, DPT_COLUMNS));
     int reduction = 1;
-    while (pass.kinds & DPT_MOVE_ANTIALIAS && reduction < DPT_MAX_REDUCTION && shrink >= 2 * reduction * LEAST_SHRINK) {
+    while (pass.kinds & DPT_MOVE_ANTIALIAS && reduction < DPT_MAX_REDUCTION &&
+           shrink >= 2 * reduction * LEAST_SHRINK) {
         reduction *= 2;
     }
     dpt_image_part part;

@@ -252,7 +252,8 @@ static void lay_out(resampling *job, void *scratch) {
 void dpt_separable_apply(const dpt_image *image, const dpt_pass *pass, void *scratch,
                          uint8_t *output) {
     resampling job = {*image, pass->output, .rows.count = count_taps(pass, DPT_ROWS),
-                      .columns.count = count_taps(pass, DPT_COLUMNS), .overshoots = pass->kinds & DPT_MOVE_BICUBIC};
+                      .columns.count = count_taps(pass, DPT_COLUMNS),
+                      .overshoots = pass->kinds & DPT_MOVE_BICUBIC};
     lay_out(&job, scratch);
     fill_taps(pass, DPT_ROWS, job.size.height, &job.rows);
     fill_taps(pass, DPT_COLUMNS, job.size.width, &job.columns);

@@ -74,7 +74,8 @@ dpt_status dpt_output_open(dpt_output *output, const char *path) {
 dpt_status dpt_output_open_unnamed(dpt_output *output, const char *path) {
     *output = (dpt_output){0};
     DPT_TRY(find_destination(path, &output->path));
-    output->descriptor = access("/proc/self/fd", R_OK) == 0 ? open_folder(output, O_TMPFILE | O_RDWR) : -1;
+    output->descriptor =
+        access("/proc/self/fd", R_OK) == 0 ? open_folder(output, O_TMPFILE | O_RDWR) : -1;
     if (output->descriptor < 0) {
         return open_named(output);
     }
@@ -160,8 +161,8 @@ void dpt_output_close(dpt_output *output) {
         const int ignored = ftruncate(output->descriptor, 0);
         (void)ignored;
         if (!output->is_unnamed) {
- unlink(output->temporary);
-}
+            unlink(output->temporary);
+        }
         release_temporary(output);
     }
     free(output->path);

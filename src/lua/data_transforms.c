@@ -105,7 +105,8 @@ static dpt_interval read_spread(lua_State *L, field spread, dpt_interval allowed
 
 static dpt_move_kind read_method(lua_State *L, field method, dpt_move_kind usual) {
     static const char *const names[] = {"nearest", "bilinear", "antialias", "bicubic", NULL};
-    static const dpt_move_kind kinds[] = {DPT_MOVE_NEAREST, DPT_MOVE_BILINEAR, DPT_MOVE_ANTIALIAS, DPT_MOVE_BICUBIC};
+    static const dpt_move_kind kinds[] = {DPT_MOVE_NEAREST, DPT_MOVE_BILINEAR, DPT_MOVE_ANTIALIAS,
+                                          DPT_MOVE_BICUBIC};
     return lua_isnil(L, method.index) ? usual
                                       : kinds[dpt_lua_choice(L, method.index, method.what, names)];
 }

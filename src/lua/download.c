@@ -94,13 +94,10 @@ static int commit(lua_State *L) {
 }
 
 void dpt_lua_open_download(lua_State *L) {
-    static const luaL_Reg methods[] = {{"request", request},
-                                       {"advance", advance},
-                                       {"temporary_path", temporary_path},
-                                       {"commit", commit},
-                                       {"__gc", close_transfer},
-                                       {"__close", close_transfer},
-                                       {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"request", request}, {"advance", advance},     {"temporary_path", temporary_path},
+        {"commit", commit},   {"__gc", close_transfer}, {"__close", close_transfer},
+        {NULL, NULL}};
     dpt_lua_define_class(L, TRANSFER, methods);
     lua_pushcfunction(L, create);
     lua_setfield(L, -2, "transfer");

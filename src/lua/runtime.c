@@ -124,7 +124,7 @@ void dpt_lua_open_runtime(lua_State *L) {
                                          {"memory", memory},
                                          {"clock", clock_seconds},
                                          {"sleep", sleep_seconds},
-{"terminal_width", terminal_width},
+                                         {"terminal_width", terminal_width},
                                          {"available_memory", available_memory},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);

@@ -119,7 +119,8 @@ static void resizes_and_warps_of_a_part_differ_only_in_rounding(void **state) {
     (void)state;
     const dpt_transform warp = {DPT_TRANSFORM_AFFINE, .rotation = {-180, 180}, .shift = {-0.3, 0.3},
                                 .shear = {-20, 20},   .zoom = {0.5, 1.5},      .probability = 1};
-    const dpt_move_kind methods[] = {DPT_MOVE_NEAREST, DPT_MOVE_BILINEAR, DPT_MOVE_ANTIALIAS, DPT_MOVE_BICUBIC};
+    const dpt_move_kind methods[] = {DPT_MOVE_NEAREST, DPT_MOVE_BILINEAR, DPT_MOVE_ANTIALIAS,
+                                     DPT_MOVE_BICUBIC};
     for (int index = 0; index < DPT_COUNT_OF(methods); index++) {
         const dpt_transform crop = resized_crop(24, methods[index], (dpt_interval){0.01, 0.3});
         assert_in_range(compare_with_whole(&(dpt_transforms){1, {crop}}).largest, 0, 1);

@@ -85,8 +85,11 @@ describe("a name on the Hub", function()
 
    it("is downloaded once a job, and only rank 0 needs the cache", function()
       local own_cache = 'arg[2] = "cache" .. require("dptlua").dist.rank()\n'
-      local result =
-         process.script(own_cache .. LOAD, { "hf:good/vit@v2" }, { env = environment(), ranks = 3 })
+      local result = process.script(
+         own_cache .. LOAD,
+         { "hf:good/vit@v2" },
+         { env = environment(), ranks = 3 }
+      )
       assert.equal(3, process.count(process.succeeded(result).stdout, "right"))
       assert.equal(1, process.count(result.stderr, "Loaded 32 arrays from hf:good/vit@v2"))
       assert.equal(1, process.count(files.read(log), "GET /good/vit/resolve/v2/model.safetensors"))
@@ -175,7 +178,8 @@ describe("a failed download names the cause and leaves nothing half written:", f
 
    it("a kill", function()
       local script = files.write(files.temp_folder() .. "/load.lua", LOAD)
-      local killer = [["$@" & until grep -q 'GET.*safetensors' "$0"; do sleep 0.05; done; kill -9 $!]]
+      local killer =
+         [["$@" & until grep -q 'GET.*safetensors' "$0"; do sleep 0.05; done; kill -9 $!]]
       local words = { "sh", "-c", killer, log, process.executable, script, "hf:stalled/vit" }
       process.succeeded(process.run(words, { env = environment() }))
       assert.same(SMALL_FILES, files_under(home))

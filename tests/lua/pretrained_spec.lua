@@ -46,7 +46,10 @@ describe("a published ViT gives PyTorch's logits", function()
          checks.near(expected.transformers, model(expected.x), 1e-5)
          assert.same({ loaded = 32, resized = {}, new = {}, skipped = {} }, report)
          assert.same({ "ant", "bee", "cat", "dog", "eel" }, model.classes)
-         assert.same(dpt.transforms.resize({ 8, 8 }, { method = "antialias" }), model.preprocessing[2])
+         assert.same(
+            dpt.transforms.resize({ 8, 8 }, { method = "antialias" }),
+            model.preprocessing[2]
+         )
          checks.near({ 102, 127.5, 153 }, model.preprocessing[3].mean, 1e-9)
          checks.near({ 51, 63.75, 127.5 }, model.preprocessing[3].std, 1e-9)
       end
@@ -132,7 +135,11 @@ describe("a load refuses", function()
    it("a missing, misshapen, integer or unknown array", function()
       local cases = {
          { "blocks.1.norm2.bias", nil, "has no array" },
-         { "blocks.1.attn.qkv.weight", dpt.zeros { 12, 36 }, "{12, 36}, but the model needs {36, 12}" },
+         {
+            "blocks.1.attn.qkv.weight",
+            dpt.zeros { 12, 36 },
+            "{12, 36}, but the model needs {36, 12}",
+         },
          { "pos_embed", dpt.zeros { 1, 6, 12 }, "6 positions" },
          { "patch_embed.proj.weight", dpt.zeros { 12, 48 }, "{12, 48}" },
          { "norm.weight", dpt.zeros({ 12 }, { dtype = "u8" }), "integers" },

@@ -61,9 +61,11 @@ function filling.fill(model, task, is_cautious)
       if entry.name:find "^head%." and not keeps_head then
          table.insert(report.new, entry.name)
       else
-         local values <close> = task.family.read(task.arrays, entry.name, entry.tensor:shape(), task)
+         local values <close> =
+            task.family.read(task.arrays, entry.name, entry.tensor:shape(), task)
          if not values then
-            local text = 'the model has an array "%s", which no published %s has; let dpt.load make it'
+            local text =
+               'the model has an array "%s", which no published %s has; let dpt.load make it'
             errors.raise(text, entry.name, task.family.name)
          elseif is_cautious then
             waiting[entry.tensor] = values:detach()

@@ -155,7 +155,11 @@ local function is_complete(model, commit)
       local path, absence = places(model, commit, file)
       if not (paths.is_file(path) or paths.is_file(absence)) then
          return false
-      elseif file == config and paths.is_file(path) and published.read_json(path).pretrained_cfg then
+      elseif
+         file == config
+         and paths.is_file(path)
+         and published.read_json(path).pretrained_cfg
+      then
          break -- timm's has the preprocessing too
       end
    end
@@ -197,7 +201,8 @@ function hub.folder(source, settings)
    if is_complete(model, commit) then
       return model.folder .. "/snapshots/" .. commit
    elseif is_offline() then
-      local text = "%s is not in the cache (%s), or not whole, and HF_HUB_OFFLINE forbids a download"
+      local text =
+         "%s is not in the cache (%s), or not whole, and HF_HUB_OFFLINE forbids a download"
       errors.raise(text, source, model.folder)
    end
    local answer = download.ask(request_for(model, published.WEIGHTS))

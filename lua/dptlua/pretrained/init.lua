@@ -95,7 +95,8 @@ local function make_plan(source, settings)
    if paths.is_folder(path) then
       local found = weights_in(path)
       if #found ~= 1 then
-         local text = #found > 1 and "%s has several files of weights; name one, and merge any shards"
+         local text = #found > 1
+               and "%s has several files of weights; name one, and merge any shards"
             or "%s has only pickled weights, which dptlua does not read; save them as safetensors"
          errors.raise(text, path)
       end

@@ -115,7 +115,8 @@ local function from_timm(config)
    local architecture = tostring(config.architecture)
    local is_vit = architecture:find "^vit_%a+_patch%d+_%d+$"
    if not (is_vit or architecture:find "^resnet%d+$") then
-      local text = "its architecture is %s; of timm's, dptlua reads plain ViTs and resnet18, 34 and 50"
+      local text =
+         "its architecture is %s; of timm's, dptlua reads plain ViTs and resnet18, 34 and 50"
       errors.raise(text, shown(config.architecture))
    end
    local arguments = options.check("model_args", config.model_args or {}, "table")
@@ -146,7 +147,8 @@ end
 ---@return dpt.Published
 local function from_transformers(config, images)
    if config.model_type ~= "vit" then
-      local text = 'its model_type is %s; of transformers\', dptlua reads "vit", and ResNets from timm'
+      local text =
+         'its model_type is %s; of transformers\', dptlua reads "vit", and ResNets from timm'
       errors.raise(text, shown(config.model_type))
    end
    require_among(config, "hidden_act", "gelu")
@@ -155,7 +157,9 @@ local function from_transformers(config, images)
       or 1 / options.check("rescale_factor", images.rescale_factor or 1 / FULL_SCALE, "positive")
    local normalizes = images.do_normalize ~= false
    local resized = images.size and size_of("size", images.size)[1]
-   local cropped = images.do_center_crop and images.crop_size and size_of("crop_size", images.crop_size)[1]
+   local cropped = images.do_center_crop
+      and images.crop_size
+      and size_of("crop_size", images.crop_size)[1]
    return {
       heads = options.check("num_attention_heads", config.num_attention_heads or 12, "count"),
       epsilon = options.check("layer_norm_eps", config.layer_norm_eps or 1e-12, "positive"),

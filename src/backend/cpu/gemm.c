@@ -1,9 +1,11 @@
 #include "backend/cpu/gemm.h"
 
 #include <cblas.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/simd/simd.h"
 
 enum {
     PRODUCTS_PER_JOB = 1 << 18,
@@ -26,11 +28,40 @@ static CBLAS_TRANSPOSE layout(const dpt_operand *operand) {
     return operand->transposed ? CblasTrans : CblasNoTrans;
 }
 
+static pthread_key_t room_key;
+static bool has_room_key;
+
+static void create_room_key(void) {
+    has_room_key = pthread_key_create(&room_key, free) == 0;
+}
+
+/* The calling thread's, or NULL if there is no memory for it. */
+static dpt_gemm_room *own_room(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_room_key);
+    dpt_gemm_room *room = has_room_key ? pthread_getspecific(room_key) : NULL;
+    if (has_room_key && !room) {
+        room = aligned_alloc(_Alignof(dpt_gemm_room), sizeof *room);
+        if (pthread_setspecific(room_key, room) != 0) {
+            free(room);
+            return NULL;
+        }
+    }
+    return room;
+}
+
 void dpt_gemm_run(const dpt_gemm *gemm) {
+    const bool is_empty = gemm->rows == 0 || gemm->columns == 0 || gemm->depth == 0;
+    const dpt_simd *simd = dpt_simd_chosen();
+    dpt_gemm_room *room = simd->multiply && !is_empty ? own_room() : NULL;
+    if (room) {
+        simd->multiply(gemm, room);
+        return;
+    }
     if (gemm->bias || (gemm->depth == 0 && !gemm->accumulate)) {
         start_rows(gemm);
     }
-    if (gemm->rows == 0 || gemm->columns == 0 || gemm->depth == 0) {
+    if (is_empty) {
         return;
     }
     const float keep = gemm->accumulate || gemm->bias ? 1 : 0;
@@ -40,19 +71,13 @@ void dpt_gemm_run(const dpt_gemm *gemm) {
 }
 
 static void rows_job(const void *shared, dpt_job job) {
-    dpt_gemm part = *(const dpt_gemm *)shared;
-    part.rows = job.range.end - job.range.begin;
-    part.a.data += job.range.begin * (part.a.transposed ? 1 : part.a.stride);
-    part.c += job.range.begin * part.c_stride;
+    const dpt_gemm part = dpt_gemm_rows(shared, job.range.begin, job.range.end - job.range.begin);
     dpt_gemm_run(&part);
 }
 
 static void columns_job(const void *shared, dpt_job job) {
-    dpt_gemm part = *(const dpt_gemm *)shared;
-    part.columns = job.range.end - job.range.begin;
-    part.b.data += job.range.begin * (part.b.transposed ? part.b.stride : 1);
-    part.c += job.range.begin;
-    part.bias = part.bias ? part.bias + job.range.begin : NULL;
+    const dpt_gemm part =
+        dpt_gemm_columns(shared, job.range.begin, job.range.end - job.range.begin);
     dpt_gemm_run(&part);
 }
 

@@ -69,7 +69,10 @@ end
 
 function FAULTS.moved(answer, request)
    answer.status = 302
-   answer.headers.Location = ("http://localhost:%s%s"):format(port, request.path:gsub("moved", "cdn"))
+   answer.headers.Location = ("http://localhost:%s%s"):format(
+      port,
+      request.path:gsub("moved", "cdn")
+   )
 end
 
 function FAULTS.devious(answer)
@@ -105,13 +108,22 @@ for client in server.accept, server do
    if request.path == "/quit" then
       break
    end
-   for line in function()
-      return (client:receive() or ""):match ".+"
-   end do
+   for line in
+      function()
+         return (client:receive() or ""):match ".+"
+      end
+   do
       request[line:match("^[^:]*"):lower()] = line:match ": *(.*)"
    end
    local log <close> = assert(io.open(log_path, "a"))
-   log:write(request.method, " ", request.path, " ", request.range or "", request.authorization or "")
+   log:write(
+      request.method,
+      " ",
+      request.path,
+      " ",
+      request.range or "",
+      request.authorization or ""
+   )
    log:write("\n"):flush()
    serve(client, request)
    if not held[client] then

@@ -4,6 +4,7 @@
 #define DPT_BACKEND_CPU_SIMD_SIMD_H
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/gemm.h"
 
 enum {
     DPT_WINOGRAD_TILE = 4, /* output pixels along a tile's side */
@@ -69,6 +70,9 @@ typedef struct dpt_update_span {
 
 typedef struct dpt_simd {
     const char *name;
+
+    /* No side is empty. NULL where OpenBLAS does better, as it does without fused multiply-add. */
+    void (*multiply)(const dpt_gemm *gemm, dpt_gemm_room *room);
 
     void (*input_to_planes)(dpt_tile_row tiles);
     void (*planes_to_output)(dpt_tile_row tiles, const float *bias);

@@ -9,8 +9,15 @@
 #include "backend/cpu/simd/update_span.h"
 #include "backend/cpu/simd/winograd_tiles.h"
 
+#if DPT_SIMD_LANES >= 8
+#include "backend/cpu/simd/gemm_tiles.h"
+#endif
+
 const dpt_simd DPT_SIMD_TABLE = {
     .name = DPT_SIMD_NAME,
+#if DPT_SIMD_LANES >= 8
+    .multiply = multiply_matrices,
+#endif
     .input_to_planes = input_to_planes,
     .planes_to_output = planes_to_output,
     .gradient_to_planes = gradient_to_planes,
