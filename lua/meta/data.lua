@@ -43,6 +43,7 @@ function Loader:close() end
 ---@field source_name fun(source: userdata, index: integer): string
 ---@field source_renumber fun(source: userdata, count: integer, first: integer, ...: any): userdata
 ---@field source_draw fun(source: userdata, count: integer, seed: integer, keep: boolean): userdata
+---@field source_slice fun(source: userdata, first: integer, count: integer, by: integer): userdata
 ---@field source_without fun(source: userdata, is_left_out: table<integer, true>): userdata
 ---
 --- A survey gives labels, heights and widths, all nil for a bad sample. A problem is its message,

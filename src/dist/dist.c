@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/machine.h"
+#include "dist/teams.h"
 #include "dist/world.h"
 
 enum { EXIT_PREEMPTED = 75, FAILURE_TAG = 1 };
@@ -15,17 +16,18 @@ static const double ABORT_SECONDS = 5;
 
 static struct {
     bool has_started, all_ended;
-    int rank, size, local_rank;
+    int local_rank;
     dpt_core_share cores;
     dpt_world world;
-} job = {.size = 1, .cores = {.threads = 1}};
+    dpt_team *team; /* the current one */
+} job = {.world = {.size = 1}, .team = &job.world, .cores = {.threads = 1}};
 
 int dpt_dist_rank(void) {
-    return job.rank;
+    return job.team->rank;
 }
 
 int dpt_dist_size(void) {
-    return job.size;
+    return job.team->size;
 }
 
 int dpt_dist_local_rank(void) {
@@ -37,7 +39,21 @@ dpt_core_share dpt_dist_core_share(void) {
 }
 
 dpt_world *dpt_world_get(void) {
+    return job.team;
+}
+
+dpt_world *dpt_world_whole(void) {
     return &job.world;
+}
+
+dpt_team *dpt_team_current(void) {
+    return job.team;
+}
+
+dpt_team *dpt_team_enter(dpt_team *team) {
+    dpt_team *previous = job.team;
+    job.team = team;
+    return previous;
 }
 
 static bool has_launcher(void) {
@@ -86,7 +102,8 @@ bool dpt_world_end(int exit_status) {
         return false;
     }
     fflush(NULL);
-    while (job.size > 1 && !job.all_ended) {
+    dpt_team_enter(&job.world);
+    while (job.world.size > 1 && !job.all_ended) {
         if (dpt_world_compare("the end of its script", &job.all_ended) != DPT_OK) {
             return false;
         }
@@ -122,12 +139,13 @@ static dpt_status start_mpi(void) {
     MPI_Comm_set_errhandler(world->in_line, MPI_ERRORS_RETURN);
     DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->buckets)));
     DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->control)));
-    MPI_Comm_rank(world->in_line, &job.rank);
-    MPI_Comm_size(world->in_line, &job.size);
+    DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->messages)));
+    MPI_Comm_rank(world->in_line, &job.world.rank);
+    MPI_Comm_size(world->in_line, &job.world.size);
 
     MPI_Comm host = MPI_COMM_NULL;
-    DPT_TRY(dpt_world_check(
-        MPI_Comm_split_type(world->in_line, MPI_COMM_TYPE_SHARED, job.rank, MPI_INFO_NULL, &host)));
+    DPT_TRY(dpt_world_check(MPI_Comm_split_type(world->in_line, MPI_COMM_TYPE_SHARED,
+                                                job.world.rank, MPI_INFO_NULL, &host)));
     const dpt_status status = meet_host_ranks(host);
     MPI_Comm_free(&host);
     return status;
@@ -148,7 +166,7 @@ dpt_status dpt_dist_start(void) {
 
 /* Tells the higher ranks that this one has failed, and listens for a lower one saying the same. */
 static bool is_lowest_to_fail(void) {
-    const double deadline = dpt_machine_clock() + (job.rank > 0 ? LISTEN_SECONDS : 0);
+    const double deadline = dpt_machine_clock() + (job.world.rank > 0 ? LISTEN_SECONDS : 0);
     bool has_told = false;
     do {
         int heard = 0;
@@ -156,7 +174,7 @@ static bool is_lowest_to_fail(void) {
         if (heard) {
             return false;
         }
-        for (int rank = job.rank + 1; rank < job.size && !has_told; rank++) {
+        for (int rank = job.world.rank + 1; rank < job.world.size && !has_told; rank++) {
             MPI_Request request = MPI_REQUEST_NULL;
             MPI_Isend(NULL, 0, MPI_BYTE, rank, FAILURE_TAG, job.world.control, &request);
             MPI_Request_free(&request);
@@ -169,13 +187,13 @@ static bool is_lowest_to_fail(void) {
 
 void dpt_dist_fail(const char *message, int exit_status) {
     fflush(stdout);
-    if (job.size == 1) {
+    if (job.world.size == 1) {
         fprintf(stderr, "%s\n", message);
         return;
     }
     if (!is_lowest_to_fail()) {
         dpt_machine_sleep(ABORT_SECONDS);
     }
-    fprintf(stderr, "[rank %d] %s\n", job.rank, message);
+    fprintf(stderr, "[rank %d] %s\n", job.world.rank, message);
     MPI_Abort(MPI_COMM_WORLD, exit_status);
 }

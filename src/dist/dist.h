@@ -10,8 +10,10 @@
  * status 0 or 75; after any other, waiting for the other ranks could hang. */
 dpt_status dpt_dist_start(void);
 
+/* In the current team; see dist/teams.h. */
 int dpt_dist_rank(void);
 int dpt_dist_size(void);
+
 int dpt_dist_local_rank(void);
 
 /* MPI's name and version. */

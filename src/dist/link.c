@@ -11,8 +11,7 @@
 
 /* A process has one card, and so at most one link. */
 static struct {
-    bool has_asked[2]; /* for a card, and for the host */
-    bool is_joined;
+    const dpt_world *team; /* that joined it */
     dpt_event *event;
     int64_t sums;
 } state;
@@ -60,7 +59,7 @@ static dpt_status survey(const dpt_device *device, bool *is_possible) {
     const char *setting = getenv("DPTLUA_NCCL");
     DPT_REQUIRE(!setting || !*setting || is_told("always") || is_told("never"),
                 "DPTLUA_NCCL must be always or never, not \"%s\"", setting);
-    seat mine = {.wants_link = device->link && !is_told("never")};
+    seat mine = {.wants_link = device->link && !state.team && !is_told("never")};
     char host[96] = {0};
     gethostname(host, sizeof host - 1);
     snprintf(mine.card, sizeof mine.card, "%s %s", host, device->link ? device->address : "");
@@ -92,20 +91,21 @@ static dpt_status join(dpt_device *device) {
     DPT_TRY(device->table->event_create(device, &state.event));
     DPT_TRY(device->link->join(device, &id, dpt_dist_rank(), dpt_dist_size()));
     on_exit(leave, NULL);
-    state.is_joined = true;
+    state.team = dpt_world_get();
     return DPT_OK;
 }
 
 dpt_status dpt_link_join(dpt_device *device, bool *is_linked) {
-    if (!state.has_asked[device->is_host]) {
+    dpt_world *team = dpt_world_get();
+    if (!team->has_sought_link[device->is_host]) {
         bool is_possible = false;
         DPT_TRY(survey(device, &is_possible));
         if (is_possible) {
             DPT_TRY(join(device));
         }
-        state.has_asked[device->is_host] = true;
+        team->has_sought_link[device->is_host] = true;
     }
-    *is_linked = state.is_joined && !device->is_host;
+    *is_linked = state.team == team && !device->is_host;
     return DPT_OK;
 }
 

@@ -8,8 +8,10 @@
  * its device's link. */
 bool dpt_link_is_needed(const dpt_device *device);
 
-/* Collective the first time. Joins the link if every rank has one and a card to itself; if cards
- * are shared, rank 0 warns that MPI will carry the sums. */
+/* Collective the first time in each team. Joins the link if every rank has a card to itself, and a
+ * link that no other team has taken; if cards are shared, rank 0 warns that MPI will carry the
+ * sums.
+ */
 dpt_status dpt_link_join(dpt_device *device, bool *is_linked);
 
 /* Queues a sum that starts when the kernels queued so far are done. */

@@ -1,5 +1,6 @@
 #include "dist/world.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,10 +8,18 @@
 
 #include "core/machine.h"
 
-enum { CALL_BYTES = 256, POLLS_BETWEEN_PAUSES = 64, MAX_CALLS_SHOWN = 4 };
+enum { CALL_BYTES = 256, MAX_CALLS_SHOWN = 4 };
 
-static const double SPIN_SECONDS = 5e-3;
-static const double PAUSE_SECONDS = 1e-4;
+/* How to wait. Once it has stopped spinning, a pause is a part of the time waited, within limits.
+ */
+typedef struct patience {
+    int polls; /* between pauses */
+    double spin_seconds, shortest_pause, longest_pause;
+} patience;
+
+static const patience EAGER = {64, 5e-3, 1e-4, 1e-4};
+static const patience IDLE = {2, 0, 2e-5, 1e-3};
+static const double PAUSE_PART = 1.0 / 16;
 
 dpt_status dpt_world_check(int mpi_result) {
     if (mpi_result == MPI_SUCCESS) {
@@ -22,22 +31,32 @@ dpt_status dpt_world_check(int mpi_result) {
     return DPT_FAIL(DPT_BAD_RANKS, "MPI failed: %s", text);
 }
 
-dpt_status dpt_world_wait(MPI_Request *request) {
+static dpt_status wait_with(const patience *manner, MPI_Request *request) {
     const double began = dpt_machine_clock();
     for (;;) {
-        for (int poll = 0; poll < POLLS_BETWEEN_PAUSES; poll++) {
+        for (int poll = 0; poll < manner->polls; poll++) {
             int is_done = 0;
             DPT_TRY(dpt_world_check(MPI_Test(request, &is_done, MPI_STATUS_IGNORE)));
             if (is_done) {
                 return DPT_OK;
             }
         }
-        if (dpt_machine_clock() - began < SPIN_SECONDS) {
+        const double waited = dpt_machine_clock() - began;
+        if (waited < manner->spin_seconds) {
             sched_yield();
         } else {
-            dpt_machine_sleep(PAUSE_SECONDS);
+            dpt_machine_sleep(
+                fmin(fmax(waited * PAUSE_PART, manner->shortest_pause), manner->longest_pause));
         }
     }
+}
+
+dpt_status dpt_world_wait(MPI_Request *request) {
+    return wait_with(&EAGER, request);
+}
+
+dpt_status dpt_world_wait_idly(MPI_Request *request) {
+    return wait_with(&IDLE, request);
 }
 
 /* FNV-1a, cut to 63 bits so that it can be negated. */

@@ -6,19 +6,29 @@
 
 #include "dist/dist.h"
 
-/* Each kind of traffic has its own order, and so its own communicator. */
+/* The whole job, or a team. Each kind of traffic has its own order, and so its own communicator;
+ * there are none without a launcher. */
 typedef struct dpt_world {
-    MPI_Comm in_line, buckets, control;
-    bool is_out_of_step; /* a failure left collectives unfinished */
+    int rank, size;
+    MPI_Comm in_line, buckets;
+    MPI_Comm control, messages; /* only the whole job has these */
+    bool is_out_of_step;        /* a failure left collectives unfinished */
+    bool has_sought_link[2];    /* for a card, and for the host */
+    int serials;                /* given out */
+    struct dpt_world *older;    /* the team made before this one */
 } dpt_world;
 
-/* Only for jobs of several ranks. */
+/* The current team's, which is at first the whole job. */
 dpt_world *dpt_world_get(void);
+dpt_world *dpt_world_whole(void);
 
 dpt_status dpt_world_check(int mpi_result);
 
 /* Open MPI's own wait would hold a core for as long as another rank is busy. */
 dpt_status dpt_world_wait(MPI_Request *request);
+
+/* The same without any spinning, for a rank that spends most of its time waiting. */
+dpt_status dpt_world_wait_idly(MPI_Request *request);
 
 /* For a process that is exiting. After success it waits for the other ranks to end too, and returns
  * true; only then is it safe to do anything collective. */

@@ -154,6 +154,21 @@ static int source_without(lua_State *L) {
     return 1;
 }
 
+/* source_slice(source, first, count, stride) */
+static int source_slice(lua_State *L) {
+    const int64_t total = dpt_lua_source(L, 1)->count;
+    const int64_t first = dpt_lua_bounded(L, 2, "the first sample", 1, total) - 1;
+    const int64_t stride = dpt_lua_bounded(L, 4, "the stride", 1, total);
+    const int64_t count =
+        dpt_lua_bounded(L, 3, "the count", 1, dpt_ceil_div(total - first, stride));
+    int64_t *samples = lua_newuserdatauv(L, count * sizeof *samples, 0);
+    for (int64_t index = 0; index < count; index++) {
+        samples[index] = first + index * stride;
+    }
+    push_view(L, &(dpt_view){.count = count, .samples = samples});
+    return 1;
+}
+
 static dpt_survey read_survey(lua_State *L) {
     static const char *const depths[] = {"labels", "headers", "all", NULL};
     dpt_survey survey = {dpt_lua_source(L, 1), .depth = luaL_checkoption(L, 2, NULL, depths)};
@@ -243,13 +258,21 @@ static int dataset_check(lua_State *L) {
 
 void dpt_lua_open_data(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"source_count", source_count},       {"source_classes", source_classes},
-        {"source_layout", source_layout},     {"source_name", source_name},
-        {"source_renumber", source_renumber}, {"source_draw", source_draw},
-        {"source_without", source_without},   {"source_survey", source_survey},
-        {"source_problem", source_problem},   {"progress_begin", progress_begin},
-        {"progress_note", progress_note},     {"dataset_layout", dataset_layout},
-        {"dataset_check", dataset_check},     {NULL, NULL},
+        {"source_count", source_count},
+        {"source_classes", source_classes},
+        {"source_layout", source_layout},
+        {"source_name", source_name},
+        {"source_renumber", source_renumber},
+        {"source_draw", source_draw},
+        {"source_without", source_without},
+        {"source_survey", source_survey},
+        {"source_problem", source_problem},
+        {"progress_begin", progress_begin},
+        {"progress_note", progress_note},
+        {"dataset_layout", dataset_layout},
+        {"dataset_check", dataset_check},
+        {"source_slice", source_slice},
+        {NULL, NULL},
     };
     luaL_newmetatable(L, SOURCE_TYPE);
     lua_pushcfunction(L, release_source);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backend/card_usage.h"
 #include "backend/loader.h"
 #include "core/context.h"
 #include "core/pool.h"
@@ -85,6 +86,16 @@ static int card_memory(lua_State *L) {
     return 1;
 }
 
+static int card_usage(lua_State *L) {
+    dpt_card_usage usage;
+    if (!dpt_device_card() || !dpt_card_usage_read(dpt_device_card(), &usage)) {
+        return 0;
+    }
+    lua_pushnumber(L, usage.busy_percent);
+    lua_pushnumber(L, usage.used_bytes);
+    return 2;
+}
+
 /* Calls a function as if in a new script, and leaves the draws, batch and modes as they were. */
 static int isolated(lua_State *L) {
     const dpt_context context = dpt_context_swap((dpt_context){0});
@@ -158,6 +169,7 @@ void dpt_lua_open_devices(lua_State *L) {
                                          {"set_arithmetic", set_arithmetic},
                                          {"synchronize", synchronize},
                                          {"card_memory", card_memory},
+                                         {"card_usage", card_usage},
                                          {"isolated", isolated},
                                          {"simd_available", simd_available},
                                          {"set_simd", set_simd},

@@ -70,7 +70,9 @@ int luaopen_dptlua_core(lua_State *L) {
     dpt_lua_open_creation(L);
     dpt_lua_open_ops(L);
     dpt_lua_open_dist(L);
+    dpt_lua_open_messages(L);
     dpt_lua_open_optim(L);
+    dpt_lua_open_vectors(L);
     dpt_lua_open_hdf5(L);
     dpt_lua_open_download(L);
     dpt_lua_open_data(L);

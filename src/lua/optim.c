@@ -85,6 +85,14 @@ static int view(lua_State *L) {
     return 1;
 }
 
+static int buffers(lua_State *L) {
+    dpt_tensor *values = dpt_lua_push_tensor(L);
+    dpt_tensor *gradients = dpt_lua_push_tensor(L);
+    *values = dpt_optimizer_values(self(L));
+    *gradients = dpt_optimizer_gradients(self(L));
+    return 2;
+}
+
 static int set_terms(lua_State *L) {
     dpt_lua_check(L, dpt_optimizer_set_terms(self(L), (int)luaL_checkinteger(L, 2) - 1,
                                              luaL_checknumber(L, 3), luaL_checknumber(L, 4)));
@@ -113,6 +121,7 @@ void dpt_lua_open_optim(lua_State *L) {
                                        {"is_bound", is_bound},
                                        {"slots", slots},
                                        {"view", view},
+                                       {"buffers", buffers},
                                        {"set_terms", set_terms},
                                        {"accumulate", accumulate},
                                        {"is_carrying", is_carrying},

@@ -78,14 +78,16 @@ static dpt_status lay_out(dpt_group *group, const dpt_tensor *parameters, bool i
 
 dpt_status dpt_group_create(dpt_group **group, const dpt_tensor *parameters, int count,
                             bool is_local) {
-    static int groups_made;
     DPT_TRY(check_parameters(parameters, count));
     dpt_group *made = calloc(1, sizeof *made);
     if (!made) {
         return DPT_FAIL_NO_MEMORY();
     }
-    *made = (dpt_group){
-        .references = 1, .serial = is_local ? 0 : ++groups_made, .count = count, .weight = 1};
+    *made = (dpt_group){.references = 1,
+                        .serial = is_local ? 0 : dpt_team_next_serial(),
+                        .team = is_local ? NULL : dpt_team_current(),
+                        .count = count,
+                        .weight = 1};
     dpt_tape_set_hooks(&dpt_group_hooks);
     const dpt_status status = lay_out(made, parameters, is_local);
     if (status != DPT_OK) {

@@ -7,11 +7,13 @@
 #define DPT_OPTIM_GROUP_H
 
 #include "dist/buckets.h"
+#include "dist/teams.h"
 #include "ops/tape.h"
 
 typedef struct dpt_group {
     int64_t references;
-    int serial; /* the same on every rank */
+    int serial;           /* the same on every rank */
+    const dpt_team *team; /* in which it was made; NULL if it is local */
     int count;
     int64_t *offsets; /* of each parameter, and of the end */
     dpt_tensor values, gradients;

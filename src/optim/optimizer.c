@@ -103,7 +103,15 @@ bool dpt_optimizer_is_bound(const dpt_optimizer *optimizer) {
             return false;
         }
     }
-    return true;
+    return !optimizer->group->team || optimizer->group->team == dpt_team_current();
+}
+
+dpt_tensor dpt_optimizer_values(const dpt_optimizer *optimizer) {
+    return dpt_tensor_share(&optimizer->group->values);
+}
+
+dpt_tensor dpt_optimizer_gradients(const dpt_optimizer *optimizer) {
+    return dpt_tensor_share(&optimizer->group->gradients);
 }
 
 dpt_status dpt_optimizer_set_terms(dpt_optimizer *optimizer, int parameter, double rate_factor,
@@ -191,8 +199,8 @@ static dpt_status apply(const dpt_optimizer *optimizer, const dpt_update *update
 }
 
 dpt_status dpt_optimizer_step(dpt_optimizer *optimizer, double rate, int64_t step) {
-    DPT_REQUIRE(dpt_optimizer_is_bound(optimizer),
-                "step: the parameters have since been moved, or bound to another optimizer");
+    DPT_REQUIRE(dpt_optimizer_is_bound(optimizer), "step: the parameters have since been moved, or "
+                                                   "bound to another optimizer or in another team");
     DPT_TRY(dpt_group_settle(optimizer->group));
     DPT_TRY(note_freezing(optimizer));
     if (optimizer->has_new_terms) {

@@ -12,8 +12,12 @@ dpt_status dpt_optimizer_create(dpt_optimizer **optimizer, const dpt_rule *rule,
                                 const dpt_tensor *parameters, int count, bool is_local);
 void dpt_optimizer_destroy(dpt_optimizer *optimizer);
 
-/* False once another optimizer has taken any of its parameters. */
+/* False once another optimizer has taken any of its parameters, and outside its team. */
 bool dpt_optimizer_is_bound(const dpt_optimizer *optimizer);
+
+/* Further owners of the flat buffers, whose layout depends only on the parameters' sizes. */
+dpt_tensor dpt_optimizer_values(const dpt_optimizer *optimizer);
+dpt_tensor dpt_optimizer_gradients(const dpt_optimizer *optimizer);
 
 /* A parameter's multiple of the rate, at first 1, and its weight decay, at first 0. */
 dpt_status dpt_optimizer_set_terms(dpt_optimizer *optimizer, int parameter, double rate_factor,

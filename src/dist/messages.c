@@ -1,0 +1,92 @@
+#include "dist/messages.h"
+
+#include "core/profile.h"
+#include "dist/world.h"
+
+/* MPI counts bytes in an int. */
+enum { MAX_PIECE = 1 << 30 };
+
+static int envelope_tag(int tag) {
+    return 2 * tag;
+}
+
+static int contents_tag(int tag) {
+    return 2 * tag + 1;
+}
+
+static int mpi_source(dpt_route route) {
+    return route.rank == DPT_ANY_RANK ? MPI_ANY_SOURCE : route.rank;
+}
+
+static int64_t bytes_of(const dpt_envelope *envelope) {
+    return dpt_shape_count(&envelope->shape) * (int64_t)dpt_dtype_size(envelope->dtype);
+}
+
+static dpt_status check_route(dpt_route route) {
+    const dpt_world *job = dpt_world_whole();
+    DPT_REQUIRE(job->size > 1, "there is no other rank");
+    DPT_REQUIRE(route.rank != job->rank, "rank %d is this rank", route.rank);
+    DPT_REQUIRE(route.rank < job->size, "there is no rank %d; the ranks are 0 to %d", route.rank,
+                job->size - 1);
+    return DPT_OK;
+}
+
+static dpt_status send_piece(int rank, int mpi_tag, const void *data, int bytes) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    DPT_TRY(dpt_world_check(
+        MPI_Isend(data, bytes, MPI_BYTE, rank, mpi_tag, dpt_world_whole()->messages, &request)));
+    return dpt_world_wait(&request);
+}
+
+dpt_status dpt_message_send(dpt_route route, dpt_envelope envelope, const void *contents) {
+    DPT_TRY(check_route(route));
+    const double began = dpt_profile_begin(NULL);
+    const int64_t bytes = bytes_of(&envelope);
+    envelope.sender = dpt_world_whole()->rank;
+    DPT_TRY(send_piece(route.rank, envelope_tag(route.tag), &envelope, sizeof envelope));
+    for (int64_t done = 0; done < bytes; done += MAX_PIECE) {
+        DPT_TRY(send_piece(route.rank, contents_tag(route.tag), (const char *)contents + done,
+                           (int)dpt_min(bytes - done, MAX_PIECE)));
+    }
+    dpt_profile_end_collective("send", bytes, began);
+    return DPT_OK;
+}
+
+dpt_status dpt_message_await(dpt_route route, dpt_envelope *envelope) {
+    DPT_TRY(check_route(route));
+    const double began = dpt_profile_begin(NULL);
+    MPI_Request request = MPI_REQUEST_NULL;
+    DPT_TRY(
+        dpt_world_check(MPI_Irecv(envelope, sizeof *envelope, MPI_BYTE, mpi_source(route),
+                                  envelope_tag(route.tag), dpt_world_whole()->messages, &request)));
+    DPT_TRY(dpt_world_wait_idly(&request));
+    dpt_profile_end(NULL, "ranks", "wait", began);
+    return DPT_OK;
+}
+
+dpt_status dpt_message_take(int tag, const dpt_envelope *envelope, void *contents) {
+    const double began = dpt_profile_begin(NULL);
+    const int64_t bytes = bytes_of(envelope);
+    for (int64_t done = 0; done < bytes; done += MAX_PIECE) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        DPT_TRY(dpt_world_check(
+            MPI_Irecv((char *)contents + done, (int)dpt_min(bytes - done, MAX_PIECE), MPI_BYTE,
+                      envelope->sender, contents_tag(tag), dpt_world_whole()->messages, &request)));
+        DPT_TRY(dpt_world_wait(&request));
+    }
+    dpt_profile_end_collective("receive", bytes, began);
+    return DPT_OK;
+}
+
+dpt_status dpt_message_is_waiting(dpt_route route, bool *is_waiting) {
+    DPT_TRY(check_route(route));
+    int has_arrived = 0;
+    /* Open MPI looks at what it has matched before it reads the network, and not after. */
+    for (int look = 0; look < 2 && !has_arrived; look++) {
+        DPT_TRY(dpt_world_check(MPI_Iprobe(mpi_source(route), envelope_tag(route.tag),
+                                           dpt_world_whole()->messages, &has_arrived,
+                                           MPI_STATUS_IGNORE)));
+    }
+    *is_waiting = has_arrived;
+    return DPT_OK;
+}
