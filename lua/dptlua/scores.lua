@@ -112,6 +112,26 @@ local function named_metric(what, name, of_probabilities)
    return key, compute --[[@as function]]
 end
 
+--- Extends a built-in score to a model with a list of outputs, each with its own targets.
+---@param compute dpt.ScoreFunction
+---@param averages boolean? or else it is their sum
+---@return dpt.ScoreFunction
+local function over_outputs(compute, averages)
+   return function(output, targets)
+      if type(output) ~= "table" or not core.is_tensor(output[1]) then
+         return compute(output, targets)
+      elseif type(targets) ~= "table" or #targets ~= #output then
+         local found = type(targets) == "table" and #targets or targets and 1 or 0
+         errors.raise("the model has %d outputs, but the data has targets for %d", #output, found)
+      end
+      local sum = compute(output[1], targets[1])
+      for index = 2, #output do
+         sum = sum + compute(output[index], targets[index])
+      end
+      return averages and sum / #output or sum
+   end
+end
+
 --- The defaults are cross-entropy and, with a loss for classes, accuracy.
 ---@param what string
 ---@param given dpt.ScoreOptions
@@ -120,14 +140,16 @@ function scores.read(what, given)
    local loss = given.loss or "cross_entropy"
    local chosen = { metrics = {}, description = { metrics = {} }, loss = loss, plain_loss = loss }
    if type(loss) ~= "function" then
-      chosen.loss = named_loss(what, loss)
-      chosen.plain_loss, chosen.description.loss = named_loss(what, loss, "class_weights")
+      local plain_loss, description = named_loss(what, loss, "class_weights")
+      chosen.loss = over_outputs((named_loss(what, loss)))
+      chosen.plain_loss, chosen.description.loss = over_outputs(plain_loss), description
    end
    local is_regression = chosen.description.loss and chosen.description.loss.name == "mse"
    for key, value in pairs(given.metrics or is_regression and {} or { "accuracy" }) do
       local name, compute = key, value ---@type any, any
       if math.type(key) == "integer" and type(value) == "string" then
          name, compute = named_metric(what, value, type(loss) == "table" and loss.probabilities)
+         compute = over_outputs(compute, true)
          table.insert(chosen.description.metrics, name)
       elseif
          type(key) ~= "string"
