@@ -54,6 +54,7 @@ local DECLARATION = {
 ---@class dpt.Cli
 ---@field package spec dpt.CommandSpec
 ---@field package by_key table<string, dpt.Flag>
+---@field package device? fun(args: dpt.Args): string
 local Cli = {}
 Cli.__index = Cli
 
@@ -169,6 +170,7 @@ local function resolve(self, given)
       end
    end
    local ranks = dist.size()
+   flags.batches_per_rank[args] = args.batch_per_rank
    if args.batch_per_rank then
       args.batch, args.batch_per_rank = args.batch_per_rank * ranks, nil
    end
@@ -188,7 +190,7 @@ local function apply(self, args)
       return
    end
    local arithmetic = { strict = args.strict_f32, deterministic = args.deterministic }
-   local device, note = devices.set(args.device, arithmetic)
+   local device, note = devices.set(self.device and self.device(args) or args.device, arithmetic)
    if note and dist.rank() == 0 and not args.quiet then
       print((device == "cpu" and "Using %s, since %s" or "Using %s (%s)"):format(device, note))
    end
@@ -243,6 +245,7 @@ end
 ---@field demo? table<string, dpt.FlagValue>
 ---@field arguments? string[] names for the words without a flag; a last one with "..." takes a list
 ---@field standard? string[] the standard flags to offer; all by default
+---@field device? fun(args: dpt.Args): string names this rank's device, in place of --device
 
 ---@param self dpt.Cli
 ---@param keys string[]
@@ -267,18 +270,19 @@ end
 ---@return dpt.Cli
 local function cli(description, defaults, extras)
    options.check("cli: the description", description, "string")
-   extras = options.read(
-      "cli",
-      extras,
-      { demo = { "table" }, arguments = { "list", {} }, standard = { "list" } }
-   )
+   extras = options.read("cli", extras, {
+      demo = { "table" },
+      arguments = { "list", {} },
+      standard = { "list" },
+      device = { "function" },
+   })
    for _, name in ipairs(extras.arguments) do
       options.check("cli: each of arguments", name, "string")
    end
    defaults = defaults or {}
    local spec = { description = description, own = {}, standard = flags.standard(), defaults = {} }
    spec.arguments = extras.arguments
-   local self = setmetatable({ spec = spec, by_key = {} }, Cli)
+   local self = setmetatable({ spec = spec, by_key = {}, device = extras.device }, Cli)
    for _, flag in ipairs(spec.standard) do
       self.by_key[flag.key] = flag
    end

@@ -149,7 +149,9 @@ local function name_arguments(names, values)
    values[STRAY_TARGET] = nil
    for _, name in ipairs(names) do
       local key, dots = name:match "^(.-)(%.*)$"
-      if not words[1] then
+      if key:find "^%[.+%]$" then
+         values[key:sub(2, -2)] = table.remove(words, 1)
+      elseif not words[1] then
          return ("%s is missing"):format(key:upper())
       elseif dots ~= "" then
          values[key], words = words, {}

@@ -1,7 +1,9 @@
---- Ranks and collectives. All of it works on one rank too.
+--- Ranks, collectives, teams and messages. All but the last work on one rank too.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
+local messages = require "dptlua.messages"
 local options = require "dptlua.options"
+local scope = require "dptlua.scope"
 
 local dist = { rank = core.rank, size = core.size, local_rank = core.local_rank }
 
@@ -82,6 +84,73 @@ function dist.allgather(x)
       return core.gather_number("allgather of a number", x) --[[@as any]]
    end
    return core.allgather("allgather", x)
+end
+
+---@class dpt.Team
+---@field package handle userdata
+local Team = { __name = "team" }
+
+--- Until the result is closed, `rank`, `size`, collectives, loaders and optimizers are the team's.
+---@return table
+function Team:enter()
+   return scope.switch(core.team_enter, self.handle)
+end
+
+options.guard_methods(Team, "team", function(value)
+   return getmetatable(value) == Team
+end)
+Team.__index = Team
+
+---@param last integer
+---@return dpt.OptionKind
+local function whole_up_to(last)
+   return {
+      ("a whole number from 0 to %d"):format(last),
+      function(value)
+         return type(value) == "number" and math.tointeger(value) and value >= 0 and value <= last
+      end,
+   }
+end
+
+local INDEX, TAG = whole_up_to(0x7fffffff), whole_up_to(messages.LAST_FREE_TAG)
+
+---@param what string
+---@param tag any
+---@return integer
+local function read_tag(what, tag)
+   return tag == nil and 0 or options.check(what .. ": the tag", tag, TAG)
+end
+
+--- Collective. The ranks that give the same number form a team, in their present order.
+---@param color integer
+---@return dpt.Team
+function dist.split(color)
+   local handle = core.team_split(options.check("split: the number", color, INDEX))
+   return setmetatable({ handle = handle }, Team)
+end
+
+--- Sends a tensor, or plain data that may hold some. It may wait until that has been received.
+---@param value any
+---@param rank integer in the whole job
+---@param tag? integer the default is 0
+function dist.send(value, rank, tag)
+   if value == nil then
+      errors.raise "send: the value is nil"
+   end
+   options.check("send: the rank", rank, INDEX)
+   messages.send(value, rank, read_tag("send", tag))
+end
+
+--- Sleeps until a value with that tag has come.
+---@param rank? integer in the whole job; by default whichever sends first
+---@param tag? integer the default is 0
+---@return any value
+---@return integer sender
+function dist.receive(rank, tag)
+   if rank ~= nil then
+      options.check("receive: the rank", rank, INDEX)
+   end
+   return messages.receive(rank, read_tag("receive", tag))
 end
 
 return dist

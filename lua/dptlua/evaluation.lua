@@ -85,9 +85,10 @@ end
 ---@param chosen dpt.Scores
 ---@param settings dpt.LoadSettings
 ---@param console dpt.Console
+---@param between_batches function?
 ---@return table<string, number> means
 ---@return integer[][]? confusion
-function evaluation.score(model, dataset, chosen, settings, console)
+function evaluation.score(model, dataset, chosen, settings, console, between_batches)
    local _ <close> = evaluating(model)
    local loader <close> = evaluation.loader(dataset:without_augmentation(), settings)
    local meter, throughput, confusion =
@@ -110,6 +111,9 @@ function evaluation.score(model, dataset, chosen, settings, console)
          confusion:collect()
          progress.metrics = meter:means()
          console:progress(progress)
+      end
+      if between_batches then
+         between_batches()
       end
    end
    meter:collect()

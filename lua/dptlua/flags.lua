@@ -181,6 +181,10 @@ function flags.standard()
    }
 end
 
+--- What --batch-per-rank was in each table of parsed flags, which hold only the whole batch.
+---@type table<table, integer?>
+flags.batches_per_rank = setmetatable({}, { __mode = "k" })
+
 --- The kind of flag that holds `value`, or nil if none does.
 ---@param value any
 ---@return string?

@@ -30,6 +30,7 @@ local dpt = {
    cli = require "dptlua.cli",
    run = require "dptlua.run",
    fit = require "dptlua.fit",
+   strategy = require "dptlua.strategy",
    evaluate = evaluation.evaluate,
    predict = evaluation.predict,
    callbacks = require "dptlua.callbacks",

@@ -290,8 +290,16 @@ describe("a callback", function()
       )
    end)
 
-   it("names a metric that the epoch lacks, and saves that epoch's work", function()
+   it("refuses before training a metric that no epoch will have", function()
       local given = { callbacks = { callbacks.EarlyStopping() } }
+      checks.refuses(function()
+         fit(given)
+      end, 'no metric "val_loss"', "accuracy, epoch")
+      assert.is_false(files.exists(given.out .. "/metrics.jsonl"))
+   end)
+
+   it("saves an epoch's work if no callback has added the metric that another needs", function()
+      local given = { callbacks = { { on_epoch_end = function() end }, callbacks.EarlyStopping() } }
       checks.refuses(function()
          fit(given)
       end, 'no metric "val_loss"', "accuracy, epoch")

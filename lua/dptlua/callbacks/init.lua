@@ -6,6 +6,7 @@ local format = require "dptlua.format"
 local module = require "dptlua.nn.module"
 local monitor = require "dptlua.callbacks.monitor"
 local options = require "dptlua.options"
+local stop_rules = require "dptlua.callbacks.stop_rules"
 
 local callbacks = {}
 
@@ -70,26 +71,59 @@ function callbacks.Checkpoint(given)
       end
    end
 
-   return callback
+   return monitor.register(callback, what, needs_metric and settings.monitor or nil)
 end
 
 ---@class dpt.EarlyStoppingOptions: dpt.MonitorOptions
 ---@field patience? integer
 ---@field restore_best? boolean
+---@field averaged? boolean
 
---- Stops once `patience` epochs in a row have not improved.
----@param given dpt.EarlyStoppingOptions?
+--- Whether the mean of the last `patience` epochs is no better than that of as many before them.
+---@param what string
+---@param settings dpt.EarlyStoppingOptions
+---@param history table<string, number>[]
+---@return boolean
+local function has_levelled(what, settings, history)
+   local name = settings.monitor --[[@as string]]
+   local window, gain = settings.patience, 0
+   if #history < 2 * window then
+      return false
+   end
+   for epoch = #history - window + 1, #history do
+      gain = gain
+         + monitor.value(what, history[epoch], name)
+         - monitor.value(what, history[epoch - window], name)
+   end
+   local has_improved = monitor.sign(what, settings) * gain / window > settings.min_delta
+   return not has_improved
+end
+
+--- Stops once `patience` epochs have not improved: each on the best, or on average.
+---@param given dpt.EarlyStoppingOptions|string|nil
 ---@return dpt.Callback
 function callbacks.EarlyStopping(given)
    local what = "callbacks.EarlyStopping"
-   local rules = { patience = { "whole", 0 }, restore_best = { "boolean", false } }
+   local rules = {
+      patience = { "whole", 0 },
+      restore_best = { "boolean", false },
+      averaged = { "boolean", false },
+   }
+   given = type(given) == "string" and stop_rules.patience(what, given) or given --[[@as table?]]
    local settings = options.read(what, given, monitor.rules(rules, 0))
+   if settings.averaged and settings.patience == 0 then
+      errors.raise("%s: a mean needs a patience of at least 1", what)
+   end
    local improves, callback, state = monitor.judge(what, settings), new_callback "EarlyStopping"
 
    function callback.on_epoch_end(run, metrics)
+      if settings.averaged and has_levelled(what, settings, run.history) then
+         local text = "the mean of %s over %s has not improved"
+         run:stop(text:format(settings.monitor, format.plural(settings.patience, "epoch")))
+      end
       if not improves(state, metrics) then
          state.waited = (state.waited or 0) + 1
-         if state.waited >= settings.patience then
+         if state.waited >= settings.patience and not settings.averaged then
             run:stop(("%s has not improved in %d epochs"):format(settings.monitor, state.waited))
          end
          return
@@ -117,14 +151,15 @@ function callbacks.EarlyStopping(given)
       run:print(("Restored the weights of epoch %d"):format(state.best_epoch))
    end
 
-   return callback
+   return monitor.register(callback, what, settings.monitor)
 end
 
 --- Stops once a metric is above or below a target.
----@param given { [1]: string?, monitor: string?, above: number?, below: number? }
+---@param given { [1]: string?, monitor: string?, above: number?, below: number? }|string
 ---@return dpt.Callback
 function callbacks.TargetMetric(given)
    local what = "callbacks.TargetMetric"
+   given = type(given) == "string" and stop_rules.target(what, given) or given --[[@as table]]
    local settings = options.read(what, given, {
       monitor = { "string", required = true, positional = true },
       above = { "number" },
@@ -139,7 +174,11 @@ function callbacks.TargetMetric(given)
          run:stop(("%s has reached %.4g"):format(settings.monitor, value))
       end
    end
-   return { name = "TargetMetric", on_epoch_end = on_epoch_end }
+   return monitor.register(
+      { name = "TargetMetric", on_epoch_end = on_epoch_end },
+      what,
+      settings.monitor
+   )
 end
 
 ---@class dpt.PlateauOptions: dpt.MonitorOptions
@@ -178,7 +217,7 @@ function callbacks.ReduceOnPlateau(given)
       end
    end
 
-   return callback
+   return monitor.register(callback, what, settings.monitor)
 end
 
 --- Sends the trackers the times at which training and epochs begin and end, and reports the mean
@@ -207,7 +246,7 @@ function callbacks.Timing(given)
          run:print(text:format(summary.mean_epoch_seconds, mean_rate, format.duration(seconds)))
       end
    end
-   return {
+   local callback = {
       name = "Timing",
       on_train_begin = marker "ttt/train/begin",
       on_epoch_begin = marker "ttt/train/epoch/begin",
@@ -216,6 +255,7 @@ function callbacks.Timing(given)
       on_epoch_end = marker "ttt/train/epoch/end",
       on_train_end = on_train_end,
    }
+   return monitor.register(callback, "callbacks.Timing")
 end
 
 return callbacks

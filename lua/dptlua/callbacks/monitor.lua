@@ -34,6 +34,37 @@ function monitor.value(what, metrics, name)
    return value
 end
 
+--- What the built-in callbacks watch, if anything. They add nothing to an epoch's record.
+---@type table<dpt.Callback, { what: string, name: string? }>
+local watches = setmetatable({}, { __mode = "k" })
+
+---@param callback dpt.Callback
+---@param what string
+---@param name string?
+---@return dpt.Callback
+function monitor.register(callback, what, name)
+   watches[callback] = { what = what, name = name }
+   return callback
+end
+
+--- Refuses before training a metric that no epoch will have, unless a script's own callback might
+--- add it.
+---@param callbacks dpt.Callback[]
+---@param names table<string, any>
+function monitor.check(callbacks, names)
+   for _, callback in ipairs(callbacks) do
+      if not watches[callback] and (type(callback) ~= "table" or callback.on_epoch_end) then
+         return
+      end
+   end
+   for _, callback in ipairs(callbacks) do
+      local watch = watches[callback]
+      if watch and watch.name then
+         monitor.value(watch.what, names, watch.name)
+      end
+   end
+end
+
 ---@param what string
 ---@param name string
 ---@return "min"|"max"
@@ -50,6 +81,13 @@ local function guess_mode(what, name)
    return "max"
 end
 
+---@param what string
+---@param settings dpt.MonitorOptions
+---@return integer sign of an improvement
+function monitor.sign(what, settings)
+   return (settings.mode or guess_mode(what, settings.monitor)) == "max" and 1 or -1
+end
+
 --- The result keeps `state.best` up to date, and says whether an epoch improved on it. NaN never
 --- does.
 ---@param what string
@@ -57,7 +95,7 @@ end
 ---@return fun(state: table, metrics: table<string, number>): boolean
 function monitor.judge(what, settings)
    local name = settings.monitor --[[@as string]]
-   local sign = (settings.mode or guess_mode(what, name)) == "max" and 1 or -1
+   local sign = monitor.sign(what, settings)
    return function(state, metrics)
       local value = monitor.value(what, metrics, name)
       -- A resumed run may watch another metric than its checkpoint did.

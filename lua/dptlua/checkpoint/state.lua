@@ -23,12 +23,13 @@ end
 
 ---@param value table
 ---@param path string
+---@param holder string
 ---@return any[]
-local function ordered_keys(value, path)
+local function ordered_keys(value, path, holder)
    local keys = {}
    for key in next, value do
       if not KEY_TYPES[type(key)] then
-         errors.raise("a checkpoint cannot hold %s, which has a %s for a key", path, type(key))
+         errors.raise("a %s cannot hold %s, which has a %s for a key", holder, path, type(key))
       end
       keys[#keys + 1] = key
    end
@@ -39,9 +40,10 @@ end
 ---@param value any
 ---@param path string
 ---@param depth integer
----@param tensors dpt.Tensor[]
+---@param packing { holder: string, tensors: dpt.Tensor[] }
 ---@return any
-local function pack(value, path, depth, tensors)
+local function pack(value, path, depth, packing)
+   local holder, tensors = packing.holder, packing.tensors
    if math.type(value) == "float" then
       return { float = ("%016x"):format((string.unpack("<i8", string.pack("<d", value)))) }
    elseif KEY_TYPES[type(value)] then
@@ -50,27 +52,28 @@ local function pack(value, path, depth, tensors)
       tensors[#tensors + 1] = value
       return { array = #tensors, on_device = value:device() ~= "cpu" or nil }
    elseif type(value) ~= "table" or getmetatable(value) then
-      local text = "a checkpoint cannot hold %s, which is not a number, a string, a boolean, "
+      local text = "a %s cannot hold %s, which is not a number, a string, a boolean, "
          .. "a tensor or a plain table"
-      errors.raise(text, path)
+      errors.raise(text, holder, path)
    elseif depth > MAX_DEPTH then
-      errors.raise("a checkpoint cannot hold %s: it holds itself, or is nested too deeply", path)
+      errors.raise("a %s cannot hold %s: it holds itself, or is nested too deeply", holder, path)
    end
    local pairs_in_turn = {}
-   for _, key in ipairs(ordered_keys(value, path)) do
+   for _, key in ipairs(ordered_keys(value, path, holder)) do
       local inner = path .. "." .. tostring(key)
-      table.insert(pairs_in_turn, pack(key, inner, depth + 1, tensors))
-      table.insert(pairs_in_turn, pack(value[key], inner, depth + 1, tensors))
+      table.insert(pairs_in_turn, pack(key, inner, depth + 1, packing))
+      table.insert(pairs_in_turn, pack(value[key], inner, depth + 1, packing))
    end
    return pairs_in_turn
 end
 
----@param value table
+---@param value any but nil
+---@param holder string? what it is for, if not a checkpoint
 ---@return string text
 ---@return dpt.Tensor[] tensors
-function state.encode(value)
-   local tensors = {}
-   return json.encode(pack(value, "state", 0, tensors)), tensors
+function state.encode(value, holder)
+   local packing = { holder = holder or "checkpoint", tensors = {} }
+   return json.encode(pack(value, holder and "value" or "state", 0, packing)), packing.tensors
 end
 
 ---@param packed any
@@ -95,7 +98,7 @@ end
 --- Asks for the tensors in the order of their numbers.
 ---@param text string
 ---@param get_tensor fun(number: integer): dpt.Tensor
----@return table
+---@return any
 function state.decode(text, get_tensor)
    return unpack(json.decode(text), get_tensor)
 end

@@ -10,6 +10,7 @@ local preview = require "dptlua.data.preview"
 ---@field _source userdata
 ---@field _transforms dpt.Transform[]
 ---@field _augment boolean
+---@field _is_in_shards boolean? its samples lie in files that hold many each
 ---@operator len: integer
 local Dataset = { __name = "dptlua.dataset" }
 
@@ -26,7 +27,7 @@ end
 ---@return dpt.Dataset
 local function changed(dataset, changes)
    changes.classes = table.move(dataset.classes, 1, #dataset.classes, 1, {})
-   for _, key in ipairs { "_source", "_transforms", "_augment" } do
+   for _, key in ipairs { "_source", "_transforms", "_augment", "_is_in_shards" } do
       if changes[key] == nil then
          changes[key] = dataset[key]
       end
@@ -168,4 +169,21 @@ function Dataset:__tostring()
    return ("dataset of %d samples in %d classes"):format(#self, #self.classes)
 end
 
-return { new = new }
+--- One of several parts that have each sample once between them. Shards are cut into runs, so that
+--- a part needs few of them. Other samples are dealt in turn, since they may be in order of class.
+---@param dataset dpt.Dataset
+---@param count integer
+---@param first integer of its run
+---@param number integer
+---@param parts integer
+---@return dpt.Dataset
+local function part(dataset, count, first, number, parts)
+   local start, stride = number, parts
+   if dataset._is_in_shards then
+      start, stride = first, 1
+   end
+   local source = parts > 1 and core.source_slice(dataset._source, start, count, stride) or nil
+   return changed(dataset, { _source = source })
+end
+
+return { new = new, part = part }

@@ -29,6 +29,7 @@ local SYNTHETIC_SIZE, SYNTHETIC_CLASSES = 256, 1000
 ---@field labels_name? string
 ---@field preload_data? integer
 ---@field cache_data? string
+---@field cache_for? dpt.Strategy each rank copies only the array files that it will read under it
 ---@field skip_bad? boolean|fun(problem: string) which hears of each, in place of a warning
 ---@field collective? boolean false if only some ranks open the data
 
@@ -61,6 +62,14 @@ local RULES = {
    labels_name = { "string" },
    preload_data = { "whole", 0 },
    cache_data = { "path" },
+   cache_for = {
+      {
+         "a strategy",
+         function(value)
+            return type(value) == "table" and value.reads
+         end,
+      },
+   },
    skip_bad = {
       {
          "true, false or a function",
@@ -130,12 +139,46 @@ local function make_plan(flags)
 end
 
 ---@param plan dpt.SplitPlan
+---@param files string[]
+---@param flags dpt.DataFlags
+---@return userdata
+local function open_arrays(plan, files, flags)
+   local has_labels = flags.num_classes ~= nil or flags.class_names ~= nil
+   return core.open_arrays(files, plan.names, plan.inputs, has_labels, flags.preload_data)
+end
+
+--- The plan's paths, with copies in place of those that this rank will read under a strategy.
+---@param plan dpt.SplitPlan
+---@param flags dpt.DataFlags
+---@param is_validation boolean
+---@return string[]
+local function copy_own_files(plan, flags, is_validation)
+   local source, files = open_arrays(plan, plan.paths, flags), plan.paths
+   local count, first = flags.cache_for:reads(core.source_count(source), is_validation)
+   if count == 0 then
+      return files
+   end
+   local first_file = core.source_name(source, first):match "^(.*), sample"
+   local last_file = core.source_name(source, first + count - 1):match "^(.*), sample"
+   local from, to
+   for index = 1, #files, #plan.names do
+      from = from or files[index] == first_file and index
+      to = files[index] == last_file and index + #plan.names - 1 or to
+   end
+   local copies = local_copy(table.move(files, from, to, 1, {}), flags.cache_data, false)
+   return table.move(copies, 1, #copies, from, table.move(files, 1, #files, 1, {}))
+end
+
+---@param plan dpt.SplitPlan
 ---@param flags dpt.DataFlags
 ---@param has_classes boolean they are known already
+---@param is_validation boolean
 ---@return userdata
-local function open_source(plan, flags, has_classes)
+local function open_source(plan, flags, has_classes, is_validation)
    local call, files = flags.collective and "data.open" or nil, plan.paths
-   if flags.cache_data and (plan.kind == "arrays" or plan.kind == "records") then
+   if flags.cache_data and flags.cache_for and plan.kind == "arrays" then
+      files = copy_own_files(plan, flags, is_validation)
+   elseif flags.cache_data and (plan.kind == "arrays" or plan.kind == "records") then
       files = local_copy(files, flags.cache_data, flags.collective)
    end
    core.progress_begin(core.rank() == 0 and "Scanning " .. plan.paths[1] or nil)
@@ -146,8 +189,7 @@ local function open_source(plan, flags, has_classes)
    elseif plan.kind == "records" then
       return core.open_records(call, files, flags.features_name, flags.labels_name)
    elseif plan.kind == "arrays" then
-      local has_labels = flags.num_classes ~= nil or flags.class_names ~= nil
-      return core.open_arrays(files, plan.names, plan.inputs, has_labels, flags.preload_data)
+      return open_arrays(plan, files, flags)
    elseif plan.kind == "cifar" then
       return core.open_cifar(files, plan.label_bytes)
    end
@@ -159,12 +201,14 @@ end
 ---@param hints dpt.ClassHints
 ---@return dpt.Dataset
 local function open_split(plan, flags, hints)
-   local source = open_source(plan, flags, hints.names ~= nil)
+   local source = open_source(plan, flags, hints.names ~= nil, hints.origin ~= nil)
    source = flags.skip_bad and survey.without_bad(source, flags.collective, flags.skip_bad)
       or source
    hints.offset, hints.is_shared = flags.label_offset, flags.collective
    hints.is_costly = plan.kind == "records"
-   return Dataset.new(classes.settle(source, hints))
+   local dataset = Dataset.new(classes.settle(source, hints))
+   dataset._is_in_shards = plan.kind == "arrays" or plan.kind == "records" or nil
+   return dataset
 end
 
 ---@param dataset dpt.Dataset

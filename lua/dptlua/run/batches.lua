@@ -83,14 +83,33 @@ local function count_batch(run)
 end
 
 ---@param run dpt.Run
-local function time_step(run)
+---@param record table
+---@param images integer
+---@param seconds number
+local function count_time(run, record, images, seconds)
    local epoch = run.epoch --[[@as dpt.Epoch]]
-   local now = core.clock()
-   local images, seconds = run.step_images, now - run.step_began
    run.throughput:add(images, seconds)
    epoch.images, epoch.step_seconds = epoch.images + images, epoch.step_seconds + seconds
-   run.record.images_per_second = images / seconds
+   record.images_per_second = images / seconds
+end
+
+---@param run dpt.Run
+local function time_step(run)
+   local now = core.clock()
+   count_time(run, run.record, run.step_images, now - run.step_began)
    run.step_began, run.record = now, nil
+end
+
+--- Does what has fallen due after a step: a checkpoint, or a report.
+---@param run dpt.Run
+function batches.follow_step(run)
+   run.steps_until_read = run.steps_until_read - 1
+   if run.request then
+      batches.save_if_asked(run)
+      run.step_began = core.clock()
+   elseif run.steps_until_read <= 0 then
+      batches.report(run)
+   end
 end
 
 ---@param run dpt.Run
@@ -102,13 +121,28 @@ local function end_step(run)
    end
    time_step(run)
    run.hooks:call("on_step_end", run, run:step())
-   run.steps_until_read = run.steps_until_read - 1
-   if run.request then
-      batches.save_if_asked(run)
-      run.step_began = core.clock()
-   elseif run.steps_until_read <= 0 then
-      batches.report(run)
+   batches.follow_step(run)
+end
+
+--- Announces a step that a master has made from its workers' batches. The plan only estimates how
+--- many there are in an epoch, so the schedule stands still for any beyond it.
+---@param run dpt.Run
+---@param made { step: integer, lr: number, seconds: number }
+---@param samples integer
+---@param means table<string, number>
+function batches.add_step(run, made, samples, means)
+   local epoch = run.epoch --[[@as dpt.Epoch]]
+   local record = { step = made.step, epoch = epoch.number, lr = made.lr }
+   epoch.meter:begin_batch(record, samples)
+   for name, mean in pairs(means) do
+      epoch.meter:add(name, mean)
    end
+   if epoch.batches == run.plan.batches then
+      run.optimizer.steps, run.step_offset = run.optimizer.steps - 1, run.step_offset + 1
+   end
+   epoch.batches, epoch.lr = math.min(epoch.batches + 1, run.plan.batches), made.lr
+   count_time(run, record, samples, made.seconds)
+   run.hooks:call("on_step_end", run, made.step)
 end
 
 --- Collective. Announces the step at which a loop was left.

@@ -30,6 +30,8 @@ local MEGABYTE = 1 << 20
 ---@field stop_reason string?
 ---
 ---@field train dpt.Dataset
+---@field role dpt.RunRole
+---@field ranks integer in the whole job
 ---@field plan dpt.Plan
 ---@field loader dpt.Loader
 ---@field console dpt.Console
@@ -53,6 +55,7 @@ local MEGABYTE = 1 << 20
 ---@field step_began number
 ---@field step_images integer
 ---@field steps_until_read integer
+---@field between_validation_batches function?
 ---@field is_closed boolean?
 local Run = { __name = "run" }
 
@@ -237,8 +240,14 @@ function Run:validate(dataset, given)
    do
       local _ <close> = self.timeline:span "validation"
       setup.share_buffers(self.model)
-      local means, confusion =
-         evaluation.score(self.model, dataset, chosen, self.settings, self.console)
+      local means, confusion = evaluation.score(
+         self.model,
+         dataset,
+         chosen,
+         self.settings,
+         self.console,
+         self.between_validation_batches
+      )
       for name, value in pairs(means) do
          results["val_" .. name] = value
       end
@@ -297,14 +306,14 @@ end
 local function summarize(run)
    local summary = merge({}, run.results)
    summary.steps, summary.epochs = run:step(), #run.history
-   summary.ranks, summary.threads = dist.size(), core.threads()
+   summary.ranks, summary.threads = run.ranks, core.threads()
    local last = run.history[#run.history]
    local rate = run.throughput.steps == 0 and last and last.images_per_second
    summary.images_per_second = dist.broadcast(rate or run.throughput:overall())
    summary.peak_memory_mb = dist.allreduce(core.memory().peak, "max") // MEGABYTE
    local card_memory = dist.allreduce(core.card_memory() or 0, "max")
    summary.peak_device_memory_mb = card_memory > 0 and card_memory // MEGABYTE or nil
-   return summary
+   return merge(summary, run.role.summary or {})
 end
 
 --- Writes the model, the summary and the report, and ends the run.
@@ -324,10 +333,12 @@ function Run:finish()
       self:print(profile)
    end
    if self.throughput.steps > 0 then
-      local mean, deviation = self.throughput:spread()
-      local text = "%d steps at %.1f img/s (a step: %.1f ± %.1f), with %d MB a rank at most"
+      -- The time between a master's updates says nothing of how long one takes.
+      local spread = not self.role.ranks
+         and (" (a step: %.1f ± %.1f)"):format(self.throughput:spread())
+      local text = "%d steps at %.1f img/s%s, with %d MB a rank at most"
       local rate, memory = summary.images_per_second, summary.peak_memory_mb
-      self:print(text:format(summary.steps, rate, mean, deviation, memory))
+      self:print(text:format(summary.steps, rate, spread or "", memory))
    end
    self.hooks:call("on_train_end", self, summary)
    model_file.attach(self.model, self.facts)
@@ -357,7 +368,8 @@ Run.__index, Run.__close = Run, Run.close
 --- Collective. Builds the model for the data, binds the optimizer, opens the run's folder, and
 --- resumes from a checkpoint if there is one.
 ---@param given dpt.RunOptions
+---@param role dpt.RunRole? private to the library
 ---@return dpt.Run
-return function(given)
-   return start(given, Run)
+return function(given, role)
+   return start(given, Run, role or {})
 end

@@ -1,5 +1,4 @@
 --- All that rank 0 records of a run: its log, its metrics, and the trackers that draw on them.
-local dist = require "dptlua.dist"
 local json = require "dptlua.json"
 local store = require "dptlua.checkpoint.store"
 local tracking = require "dptlua.tracking"
@@ -44,7 +43,7 @@ function Journal.open(run, folder)
       folder = folder.path,
       name = settings.name or folder.path:match "([^/]*)/*$",
       config = json.decode(json.encode(settings)),
-      ranks = dist.size(),
+      ranks = run.ranks,
       wandb = (settings.wandb or settings.wandb_offline)
             and { project = settings.wandb or "dptlua", offline = settings.wandb_offline }
          or nil,

@@ -26,8 +26,10 @@ end
 
 --- Starts on the batch in hand. `record` will get the global means of the batches that share it.
 ---@param record table
-function Meter:begin_batch(record)
+---@param samples integer? of a batch that other ranks have worked on, and this one reports whole
+function Meter:begin_batch(record, samples)
    local count, total = core.share()
+   count, total = samples or count, samples or total
    self.waiting[#self.waiting + 1] = { record = record, values = {}, count = count, total = total }
 end
 

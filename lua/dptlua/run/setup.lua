@@ -40,7 +40,7 @@ local setup = {}
 ---@field config table? more for the record of settings
 
 ---@type dpt.OptionKind
-local OPTIMIZER = {
+setup.OPTIMIZER = {
    "an optimizer, such as dpt.optim.Adam()",
    function(value)
       return type(value) == "table" and value.bind and value.rate
@@ -77,7 +77,7 @@ end
 ---@type table<string, dpt.OptionRule>
 local PARTS = {
    model = { module.LAYER, required = true },
-   optimizer = { OPTIMIZER, required = true },
+   optimizer = { setup.OPTIMIZER, required = true },
    train = { evaluation.DATASET, required = true },
    callbacks = { "list" },
    config = { "table" },

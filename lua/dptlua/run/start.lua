@@ -18,17 +18,28 @@ local scope = require "dptlua.scope"
 local setup = require "dptlua.run.setup"
 local timeline = require "dptlua.timeline"
 
+--- How a strategy's runs differ from the usual one. Each is in a team of its own.
+---@class dpt.RunRole
+---@field is_worker boolean? it prints and writes nothing
+---@field timeline dpt.Timeline? that of the whole job
+---@field ranks integer? in the whole job; this and the rest are for rank 0
+---@field samples_per_update integer? on average
+---@field introduction string?
+---@field summary table<string, number?>? figures of the whole job
+
 ---@param train dpt.Dataset
 ---@param settings dpt.RunSettings
+---@param role dpt.RunRole
 ---@return dpt.Plan
-local function make_plan(train, settings)
+local function make_plan(train, settings, role)
    local samples = math.min(#train, settings.samples_per_epoch or #train)
-   local batches = (samples - 1) // settings.batch + 1
-   local group = settings.grad_accum_steps --[[@as integer]]
+   local batch = role.samples_per_update or settings.batch
+   local batches = (samples - 1) // batch + 1
+   local group = role.samples_per_update and 1 or settings.grad_accum_steps --[[@as integer]]
    local steps = (batches - 1) // group + 1
    return {
       samples = samples,
-      batch = settings.batch,
+      batch = batch,
       batches = batches,
       group = group,
       steps = steps,
@@ -37,17 +48,20 @@ end
 
 ---@param run dpt.Run
 local function introduce(run)
-   local console, plan = run.console, run.plan
+   local console, plan, group = run.console, run.plan, run.settings.grad_accum_steps
    console:line(
       "Training %s parameters on %s samples of %s, in batches of %d%s, with %s of %s",
       format.count((module.base.count_parameters(run.model))),
       format.count(plan.samples),
       format.sample_shape(run.train:shape()),
-      plan.batch,
-      plan.group > 1 and (" and %d batches a step"):format(plan.group) or "",
-      format.plural(dist.size(), "rank"),
+      run.settings.batch,
+      group > 1 and (" and %d batches a step"):format(group) or "",
+      format.plural(run.ranks, "rank"),
       format.plural(core.threads(), "thread")
    )
+   if run.role.introduction then
+      console:line("%s", run.role.introduction)
+   end
    if #run.train.classes == 1 then
       console:warn(
          ("the data has only one class, %q, so there is nothing to tell apart"):format(
@@ -74,17 +88,20 @@ end
 
 ---@param given dpt.RunOptions
 ---@param class table
+---@param role dpt.RunRole
 ---@return dpt.Run
-return function(given, class)
+return function(given, class, role)
    local settings = setup.read(given)
    local run = setmetatable({
       model = given.model,
       optimizer = given.optimizer,
       train = given.train,
       settings = settings,
-      plan = make_plan(given.train, settings),
+      role = role,
+      ranks = role.ranks or dist.size(),
+      plan = make_plan(given.train, settings, role),
       hooks = Hooks.new(given.callbacks or {}, not settings.no_checkpoint),
-      console = Console.new(settings.quiet, dist.rank() == 0),
+      console = Console.new(settings.quiet, dist.rank() == 0 and not role.is_worker),
       throughput = Throughput.new(),
       facts = { classes = given.train.classes, preprocessing = given.train:preprocessing() },
       saved_step = 0,
@@ -105,13 +122,13 @@ return function(given, class)
    setup.share_buffers(run.model)
    run.first = adjustments.of(run)
    introduce(run)
-   if not settings.dry_run then
+   if not (settings.dry_run or role.is_worker) then
       open_folder(run)
    end
    run.loader =
       evaluation.loader(run.train, settings, { shuffle = true, samples = run.plan.samples })
-   run.timeline =
-      timeline.new { trace = settings.trace, profile = flags.read_steps(settings.profile) }
+   run.timeline = role.timeline
+      or timeline.new { trace = settings.trace, profile = flags.read_steps(settings.profile) }
    if settings.dry_run then
       dry_run(run, shape)
    end

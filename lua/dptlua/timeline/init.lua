@@ -118,20 +118,31 @@ local function describe_steps(timeline)
    )
 end
 
+--- Collective. The table of one rank, on rank 0.
+---@param timeline dpt.Timeline
+---@param rank integer
+---@return string
+local function describe_steps_of(timeline, rank)
+   local text = dist.rank() == rank and describe_steps(timeline) or ""
+   return core.send_to_first(rank, dist.broadcast(#text, rank) --[[@as integer]], text)
+end
+
 --- Collective. Writes one trace for all ranks, and closes the timeline.
 ---@param path string? on rank 0; without it nothing is written
+---@param worker integer? the rank to describe, where the ranks do different work
 ---@return string? text for people, unless neither a trace nor a profile was asked for
-function Timeline:finish(path)
+function Timeline:finish(path, worker)
    if self ~= owner then
       return nil
    end
    local _ <close> = self
    end_step(self)
    local _, dropped = core.trace_stop()
-   local lines = { describe_steps(self) }
-   lines[#lines + 1] = self.totals:compare_ranks()
+   local lines = { worker and describe_steps_of(self, worker) or describe_steps(self) }
+   lines[#lines + 1] = not worker and self.totals:compare_ranks() or nil
    dropped = dist.allreduce(dropped)
-   if chrome.write(self.started and path, self.started or core.clock(), dropped) then
+   local has_spans = dist.allreduce(self.started and 1 or 0) > 0
+   if chrome.write(has_spans and path or nil, self.started or core.clock(), dropped) then
       lines[#lines + 1] = ("Saved %s"):format(path)
       if dropped > 0 then
          local text = "It has room for the first %s spans of each rank; %s later ones were dropped"
