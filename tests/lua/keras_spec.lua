@@ -40,7 +40,7 @@ describe("a Keras model", function()
          model:save(path)
          local loaded = file:find "branches" and model or dpt.load(path)
          keras.agrees(loaded, file)
-         assert.equal(#model:state(), #loaded:state())
+         assert.same({ model:count_parameters() }, { loaded:count_parameters() })
       end)
    end
 

@@ -46,10 +46,8 @@ model:save_keras_weights "out.weights.h5"
 IMPORT = """
 local dpt = require "dptlua"
 local model = dpt.load(arg[1])
-if arg[2] then
-   model:save "ours.h5"
-   model = dpt.load "ours.h5"
-end
+model:save "ours.h5"
+model = dpt.load "ours.h5"
 """
 
 WITH_WEIGHTS = """
@@ -110,12 +108,10 @@ def check_model(version, name, folder):
     inputs = make.draw_inputs(model, rng)
     expected = make.predict(model, inputs)
     np.savez(folder / "inputs.npz", *inputs)
-    # Our files do not record freezing, on which the order within Keras 2's nested models depends.
-    through_ours = [] if name == "branches" else ["through ours"]
     # Only a .keras file records that two models share a layer.
     for form in ["zipped.keras"] if name == "tied" else FORMS[version]:
         make.save(model, folder / form)
-        outputs = run_dptlua(folder, IMPORT, form, *through_ours)
+        outputs = run_dptlua(folder, IMPORT, form)
         yield report(f"dptlua reads Keras {version}'s {name} as {form}", expected, outputs)
     yield from check_exports(version, name, folder, inputs, expected)
     if name == "plain":

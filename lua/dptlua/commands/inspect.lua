@@ -5,7 +5,9 @@ local describe_data = require "dptlua.data.describe"
 local dpt = require "dptlua"
 local errors = require "dptlua.errors"
 local format = require "dptlua.format"
+local inspect_keras = require "dptlua.keras.inspect"
 local json = require "dptlua.json"
+local keras_files = require "dptlua.keras.files"
 local model_file = require "dptlua.model_file"
 local paths = require "dptlua.paths"
 local shared = require "dptlua.commands.shared"
@@ -97,6 +99,8 @@ return function(...)
    }):parse { ... }
    if core.rank() > 0 then
       return
+   elseif keras_files.holds_model(args.path) then
+      return print(inspect_keras(args.path))
    elseif is_model(args.path) then
       return inspect_model(args.path)
    end

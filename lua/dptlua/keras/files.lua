@@ -66,14 +66,21 @@ local function survey(folder)
    return found
 end
 
---- Whether the path is for this importer. A JSON file is, so that it can say what is wrong with it.
+--- Whether the path leads to something of Keras's.
 ---@param path string
 ---@return boolean
-function files.recognises(path)
+function files.holds_model(path)
    if paths.is_folder(path) then
       return survey(path).weights[1] ~= nil or paths.is_file(paths.join(path, "saved_model.pb"))
    end
-   return files.kind(path) ~= nil or paths.is_file(path) and path:lower():find "%.json$" ~= nil
+   return files.kind(path) ~= nil
+end
+
+--- The importer also takes any JSON file, so that it can say what is wrong with it.
+---@param path string
+---@return boolean
+function files.recognises(path)
+   return files.holds_model(path) or paths.is_file(path) and path:lower():find "%.json$" ~= nil
 end
 
 local ENDINGS = { ".weights.h5", "_weights.h5", ".h5", ".hdf5" }

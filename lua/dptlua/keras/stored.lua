@@ -17,15 +17,15 @@ local MAX_GROUPS, MAX_DEPTH = 100000, 80
 ---@field is_by_class boolean Keras 3's layout, which has an order only within each class
 ---@field backend string?
 
+--- Keras 2.12 and 2.13 had another name for "layers".
+local FORMER_LAYERS = "_layer_checkpoint_dependencies"
+
+--- None for an array, or for what is missing.
 ---@param file dpt.core.Hdf5
----@param group string
----@return table<string, true>
-local function groups_in(file, group)
-   local found = {}
-   for _, name in ipairs(file:list(group)) do
-      found[name] = not file:shape(group .. "/" .. name) or nil
-   end
-   return found
+---@param path string
+---@return string[]
+local function members(file, path)
+   return file:shape(path) and {} or file:list(path)
 end
 
 --- A list that is too long for one attribute is split over NAME0, NAME1 and so on.
@@ -57,13 +57,19 @@ local function listed_layers(file)
    return "/model_weights", listed(file, "/model_weights", "layer_names")
 end
 
+--- Never lists the root, which in a file of data may be huge.
 ---@param file dpt.core.Hdf5
 ---@return boolean
 function stored.has_weights(file)
-   local groups = groups_in(file, "/")
+   for _, group in ipairs { "layers", FORMER_LAYERS } do
+      local first = members(file, group)[1]
+      for _, name in ipairs(first and members(file, group .. "/" .. first) or {}) do
+         if name == "vars" or name == group then
+            return true
+         end
+      end
+   end
    return select(2, listed_layers(file)) ~= nil
-      or groups.vars and (groups.layers or groups._layer_checkpoint_dependencies) ~= nil
-      or false
 end
 
 --- A nested model has one group, in which only the arrays' names tell its layers apart.
@@ -101,8 +107,7 @@ local function read_vars(file, path)
    for index = 1, #file:list(path) do
       arrays[index] = ("%s/%d"):format(path, index - 1)
    end
-   -- Keras 2.12 and 2.13 had another name for "layers".
-   local group = path:sub(2):gsub("_layer_checkpoint_dependencies", "layers")
+   local group = path:sub(2):gsub(FORMER_LAYERS, "layers")
    local name = (file:texts(path, "name") or {})[1]
    return arrays[1] and { name = name, group = group, arrays = arrays }
 end
@@ -116,17 +121,24 @@ local function read_by_class(file)
       if visits > MAX_GROUPS or depth > MAX_DEPTH then
          errors.raise("its groups are over %d in number or %d deep", MAX_GROUPS, MAX_DEPTH)
       end
-      for _, name in ipairs(file:list(path == "" and "/" or path)) do
+      for _, name in ipairs(members(file, path == "" and "/" or path)) do
          local inner = path .. "/" .. name
          if name == "vars" then
             layers[#layers + 1] = read_vars(file, inner)
-         elseif name ~= "optimizer" and name ~= "metrics" and not file:shape(inner) then
+         elseif name ~= "optimizer" and name ~= "metrics" then
             descend(inner, depth + 1)
          end
       end
    end
    descend("", 0)
    return layers
+end
+
+---@param file dpt.core.Hdf5
+---@param path string of an array
+---@return integer[]
+function stored.shape(file, path)
+   return file:shape(path) or errors.raise('"%s" is missing or damaged', format.printable(path))
 end
 
 --- The layers that have arrays.

@@ -95,13 +95,6 @@ local function match_by_position(nodes, layers)
    return matches
 end
 
----@param file dpt.core.Hdf5
----@param path string
----@return integer[]
-local function shape_of(file, path)
-   return file:shape(path) or errors.raise('"%s" is missing or damaged', format.printable(path))
-end
-
 local INPUT_RANKS = { conv1d = 3, conv2d = 4, depthwise_conv2d = 4 }
 
 --- Builds a layer that has never run, for the input that its stored array implies.
@@ -129,10 +122,10 @@ local function read_layer(file, match, ready)
       local text = "%s has %s, but %s has %d"
       errors.raise(text, label(match.found), format.plural(#arrays, "array"), node.title, #slots)
    elseif not node.layer.built then
-      build_for(node, shape_of(file, arrays[1]))
+      build_for(node, stored.shape(file, arrays[1]))
    end
    for index, slot in ipairs(slots) do
-      local found = format.shape(shape_of(file, arrays[index]))
+      local found = format.shape(stored.shape(file, arrays[index]))
       local wanted = format.shape((outline.shape(slot)))
       if found ~= wanted then
          local text = "%s has an array of shape %s, but the %s of %s must be %s"

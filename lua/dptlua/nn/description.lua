@@ -15,6 +15,10 @@ function description.type_of(layer)
    return layer.forward == Graph.forward and "Graph" or containers.built_in_type(layer)
 end
 
+--- The layers that a description froze. That much freezing is part of a model, and is saved with it.
+---@type table<dpt.Module, true?>
+local born_frozen = setmetatable({}, { __mode = "k" })
+
 --- The arrays met so far, the description of each layer, and the number of ids given out.
 ---@alias dpt.Described { arrays: table, layers: table<dpt.Module, table>, ids: integer }
 
@@ -37,6 +41,7 @@ local function describe(layer, seen)
       return { type = layer.type, name = layer.name, scripted = true }
    end
    local data = { type = kind, name = layer.name }
+   data.frozen = born_frozen[layer] and module.frozen[layer]
    seen.layers[layer] = data
    for key, value in pairs(layer.settings or {}) do
       data[key] = value
@@ -112,6 +117,7 @@ local function build(data, made)
    end
    local layer = class(given)
    made[data], made[data.id or data] = layer, layer
+   born_frozen[layer] = data.frozen and true or nil
    return data.frozen and module.set_frozen(layer, true) or layer
 end
 

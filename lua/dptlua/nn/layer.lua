@@ -73,17 +73,15 @@ end
 ---@param after integer
 ---@return dpt.Tensor
 function layer.pad(x, dim, before, after)
-   if before + after == 0 then
-      return x:to(x:dtype())
-   end
    local function zeros(count)
       local shape = x:shape()
       shape[dim] = count
-      return core.zeros(shape, { dtype = x:dtype(), device = x:device() })
+      return count > 0 and core.zeros(shape, { dtype = x:dtype(), device = x:device() }) or nil
    end
    local first <close> = zeros(before)
    local last <close> = zeros(after)
-   return core.ops.concat({ first, x, last }, dim)
+   local parts = first and { first, x, last } or { x, last }
+   return parts[2] and core.ops.concat(parts, dim) or x:to(x:dtype())
 end
 
 --- Defines a layer that has no arrays.
