@@ -64,6 +64,20 @@ function model_file.facts_of(model)
    return facts
 end
 
+--- The batch size would make a file depend on the number of ranks.
+---@param shape table of an input, or a list of those
+---@return table
+local function for_one_sample(shape)
+   if type(shape[1]) ~= "table" then
+      return #shape > 1 and { 1, table.unpack(shape, 2) } or shape
+   end
+   local shapes = {}
+   for index, own in ipairs(shape) do
+      shapes[index] = for_one_sample(own)
+   end
+   return shapes
+end
+
 --- The text of a file's `description`.
 ---@param model dpt.Module
 ---@param facts dpt.ModelFacts
@@ -72,8 +86,7 @@ function model_file.describe(model, facts)
    local shape = module.input_shapes[model]
    return json.encode {
       architecture = description.of(model),
-      -- The batch size would make the file depend on the number of ranks.
-      input_shape = shape and #shape > 1 and { 1, table.unpack(shape, 2) } or shape,
+      input_shape = shape and for_one_sample(shape),
       classes = facts.classes,
       preprocessing = facts.preprocessing,
       scores = facts.scores,
@@ -110,6 +123,10 @@ function model_file.save(model, path, given)
    })
    module.check_built(model, "save")
    if core.rank() == 0 then
+      if not model.built and description.type_of(model) and module.base.state(model)[1] then
+         local text = "the model has never run, so %s lacks the input shape that dpt.load needs"
+         errors.warn(text, path)
+      end
       local file <close> = core.hdf5_create(path)
       model_file.write(file, MODEL, model, facts)
       file:commit()
@@ -225,6 +242,11 @@ function model_file.load(path)
       local built = description.build(facts.architecture)
       if facts.input_shape then
          built:initialize(facts.input_shape)
+      elseif file:list(WEIGHTS)[1] then
+         errors.raise(
+            "the model was saved before it had run; make it in your script, "
+               .. "initialize it, and call model:load_weights(path)"
+         )
       end
       return built
    end)

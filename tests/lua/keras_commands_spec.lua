@@ -17,6 +17,10 @@ describe("with a Keras model", function()
       local text = run("inspect", fixtures .. "2/plain.json").stdout
       assert.matches("with the weights in [^\n]*plain_weights.h5\n", text)
       assert.matches("\ndense_2 +Dense +{1, 3} +15\n", text)
+      assert.matches(
+         "\ndense_5 +Dense +{1, 3} +21\n",
+         run("inspect", fixtures .. "3/branches.json").stdout
+      )
       local folder = keras.copies { ["alone.h5"] = "3/branches.weights.h5" }
       assert.matches("\ndense_5 {6, 3} {3}\n", run("inspect", folder).stdout, 1, true)
    end)
@@ -41,6 +45,11 @@ describe("with a Keras model", function()
       local line = run("predict", theirs, photo, "--json").stdout
       assert.is_true(json.decode(line).score >= 0.5)
       assert.equal(run("predict", ours, photo, "--json").stdout, line)
+   end)
+
+   it("predict warns that an architecture alone is untrained", function()
+      local path = keras.copies { ["net.json"] = "2/plain.json" } .. "/net.json"
+      assert.matches("untrained", run("predict", path, datasets.fixtures .. "rgb.png").stderr)
    end)
 
    it("training gives the same weights on one rank and on two", function()

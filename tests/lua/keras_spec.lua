@@ -38,7 +38,7 @@ describe("a Keras model", function()
          local model, path = dpt.load(fixtures .. file), files.temp_folder() .. "/model.h5"
          keras.agrees(model, file)
          model:save(path)
-         local loaded = file:find "branches" and model or dpt.load(path)
+         local loaded = dpt.load(path)
          keras.agrees(loaded, file)
          assert.same({ model:count_parameters() }, { loaded:count_parameters() })
       end)
@@ -154,6 +154,18 @@ describe("load_weights", function()
          keras.agrees(model:load_weights(fixtures .. file):eval(), file)
       end)
    end
+
+   it("cannot tell the input's shape, which saving and loading then point out", function()
+      local code = "dpt.nn.Sequential{ dpt.nn.Dense{2} }:load_weights('keras.h5'):save 'ours.h5'"
+      local folder, dense = files.temp_folder(), nn.Dense { 2 }
+      dense:initialize { 1, 3 }
+      dense:save_keras_weights(folder .. "/keras.h5")
+      local result = process.succeeded(process.dptlua({ "-e", code }, { cwd = folder }))
+      assert.matches("lacks the input shape", result.stderr)
+      checks.refuses(function()
+         dpt.load(folder .. "/ours.h5")
+      end, "saved before it had run", "load_weights")
+   end)
 
    it("goes by name where the script's layers have the file's names", function()
       local Net = nn.module "Net"

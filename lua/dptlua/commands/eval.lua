@@ -14,7 +14,7 @@ return function(...)
          standard = shared.flags { "data", computing = true, data = true },
       }
    ):parse { ... }
-   local model = dpt.load(args.model)
+   local model = shared.load(args.model)
    local names = not args.class_names and model.classes and model.classes[1] and model.classes
       or nil
    local train, valid = dpt.data.open(args, { class_names = names })

@@ -64,7 +64,7 @@ return function(...)
       "--quiet",
       ...,
    }
-   local model = dpt.load(args.model)
+   local model = shared.load(args.model)
    local images = shared.preprocess(dpt.data.from_files(args.files), model)
    local scores = dpt.predict(Probabilities { model = model }, images, { args = args })
    for index, file in ipairs(dpt.dist.rank() == 0 and args.files or {}) do

@@ -1,6 +1,9 @@
 --- What the commands that use a saved model share.
 local T = require "dptlua.transforms"
 local core = require "dptlua.core"
+local errors = require "dptlua.errors"
+local importers = require "dptlua.importers"
+local keras_files = require "dptlua.keras.files"
 local module = require "dptlua.nn.module"
 
 local shared = {}
@@ -28,6 +31,17 @@ function shared.flags(wanted)
    return keys
 end
 
+--- As `dpt.load`, with a warning for an architecture that comes without weights.
+---@param path string
+---@return dpt.Module
+function shared.load(path)
+   local model = importers.load(path)
+   if core.rank() == 0 and keras_files.holds_model(path) and not keras_files.find(path).weights then
+      errors.warn("%s has no weights beside it, so the model is untrained", path)
+   end
+   return model
+end
+
 ---@param transforms dpt.Transform[]
 ---@param pattern string
 ---@return boolean
@@ -48,7 +62,7 @@ end
 function shared.preprocess(dataset, model)
    local input, wanted = core.source_layout(dataset._source)[1], module.input_shapes[model] or {}
    local saved, first = model.preprocessing or {}, {}
-   if input.dtype == "u8" and #wanted == 4 then
+   if input.dtype == "u8" and #wanted == 4 and type(wanted[1]) == "number" then
       if input.shape[3] ~= wanted[4] and not has_type(saved, "channels") then
          first[#first + 1] = T.channels(wanted[4])
       end

@@ -71,7 +71,10 @@ end
 ---@return boolean
 function files.holds_model(path)
    if paths.is_folder(path) then
-      return survey(path).weights[1] ~= nil or paths.is_file(paths.join(path, "saved_model.pb"))
+      -- A model from the Hugging Face Hub may bring a copy of its weights for Keras.
+      local is_published = paths.is_file(paths.join(path, "model.safetensors"))
+      return not is_published and survey(path).weights[1] ~= nil
+         or paths.is_file(paths.join(path, "saved_model.pb"))
    end
    return files.kind(path) ~= nil
 end

@@ -15,7 +15,7 @@ function description.type_of(layer)
    return layer.forward == Graph.forward and "Graph" or containers.built_in_type(layer)
 end
 
---- The layers that a description froze. That much freezing is part of a model, and is saved with it.
+--- The layers that a description froze. That much freezing is saved with a model.
 ---@type table<dpt.Module, true?>
 local born_frozen = setmetatable({}, { __mode = "k" })
 

@@ -25,8 +25,8 @@ local classes = setmetatable({}, { __mode = "k" })
 ---@type table<dpt.Tensor, boolean>
 local trainable = setmetatable({}, { __mode = "k" })
 
---- The shape of the input that each layer was built for.
----@type table<dpt.Module, integer[]>
+--- The shape of the input that each layer was built for; of a list of inputs, a list of shapes.
+---@type table<dpt.Module, table>
 module.input_shapes = setmetatable({}, { __mode = "k" })
 
 --- The layers that are frozen, or will be once they are built.
@@ -91,6 +91,22 @@ local function run_build(layer, ...)
    end
 end
 
+---@param input any
+---@return table? shape nil unless the input is a tensor or a list of them
+local function shape_of(input)
+   if core.is_tensor(input) then
+      return input:shape()
+   end
+   local shapes = {}
+   for index, own in ipairs(type(input) == "table" and input or {}) do
+      if not core.is_tensor(own) then
+         return nil
+      end
+      shapes[index] = own:shape()
+   end
+   return shapes[1] and shapes
+end
+
 --- Builds a layer. Unless the result is told that the call `has_ended`, closing it undoes that, and
 --- the building of those inside: a call that failed must not fix their sizes.
 ---@param layer dpt.Module
@@ -103,7 +119,7 @@ local function build(layer, ...)
       run_build(layer, ...)
    end
    layer.built, built[first], fresh = true, layer, built
-   module.input_shapes[layer] = core.is_tensor((...)) and (...):shape() or nil
+   module.input_shapes[layer] = shape_of((...))
    return scope.on_exit(function(attempt)
       fresh = outer
       for index = attempt.has_ended and #built + 1 or first, #built do
