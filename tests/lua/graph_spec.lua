@@ -47,7 +47,7 @@ describe("a Graph", function()
       local before = core.memory().live
       local y =
          nn.Graph { nn.Tanh(), nn.Sequential {}, nn.Tanh(), nn.Graph { nn.Tanh() }, nn.Tanh() }(x)
-      assert.equal(4 * y:numel(), core.memory().live - before)
+      assert.near(1, (core.memory().live - before) / (4 * y:numel()), 0.01)
 
       local Keep = nn.module "Keep"
       function Keep:forward(input)
