@@ -83,7 +83,7 @@ def pinned(core: int, command: Command) -> Command:
 
 def script_arguments(setup: Setup, threads: int, folder: str) -> Command:
     job = setup.job
-    flags = ["--size", job.size, "--batch", job.batch, "--steps", setup.steps + 1]
+    flags = ["--size", job.size, "--batch", job.batch, "--steps", setup.steps + 1, *job.flags]
     return [job.script, "--synthetic", *flags, "--threads", threads, "--quiet", "--out", folder]
 
 

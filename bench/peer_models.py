@@ -5,6 +5,8 @@ only by copying the input through F.pad, so these models pad by kernel // 2 on b
 The windows move by a pixel; every shape, parameter and multiplication stays, and nothing is copied.
 """
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -46,3 +48,42 @@ def resnet34(classes: int) -> nn.Module:
             channels = filters
     head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)]
     return nn.Sequential(*layers, *head)
+
+
+class TransformerBlock(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Sequential(nn.LayerNorm(width, 1e-6), nn.Linear(width, 3 * width))
+        self.output = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width, 1e-6),
+            nn.Linear(width, 4 * width),
+            nn.GELU(),
+            nn.Linear(4 * width, width),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = self.qkv(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.output(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class VisionTransformer(nn.Module):
+    def __init__(self, classes: int, size: int, patch: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, patch, patch)
+        self.token = nn.Parameter(torch.zeros(1, 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(1 + (size // patch) ** 2, width))
+        self.blocks = nn.Sequential(*(TransformerBlock(width, width // 64) for _ in range(depth)))
+        self.head = nn.Sequential(nn.LayerNorm(width, 1e-6), nn.Linear(width, classes))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.patches(x).flatten(2).transpose(1, 2)
+        x = torch.cat([self.token.expand(len(x), -1, -1), x], 1) + self.positions
+        return self.head(self.blocks(x)[:, 0])
+
+
+def vit_b16(classes: int) -> nn.Module:
+    """For 224 px alone, since the number of its parameters depends on the size."""
+    return VisionTransformer(classes, size=224, patch=16, width=768, depth=12)

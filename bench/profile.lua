@@ -1,29 +1,25 @@
 --- Runs a training script and prints the time of each op in a step, leaving out the first step:
 ---    dptlua bench/profile.lua examples/resnet34.lua --synthetic --steps 4 --quiet
+local batches = require "dptlua.run.batches"
 local dpt = require "dptlua"
 
 -- Not the run's own, whose table --quiet would hide with the rest.
 local timeline <close> = require("dptlua.timeline").new { profile = { 2, math.maxinteger } }
 
-local start_run, steps = dpt.run, 0
-function dpt.run(settings)
-   local run = start_run(settings)
-   local batches = run.batches
-   function run:batches()
-      local next_batch, _, _, closing = batches(self)
-      local function advance()
-         timeline:step(steps + 1)
-         local x, y = next_batch()
-         if x then
-            steps = steps + 1
-         else
-            local _ <close> = timeline:span "end of the epoch"
-         end
-         return x, y
+local iterate, steps = batches.iterate, 0
+function batches.iterate(run)
+   local next_batch, _, _, closing = iterate(run)
+   local function advance()
+      timeline:step(steps + 1)
+      local x, y = next_batch()
+      if x then
+         steps = steps + 1
+      else
+         local _ <close> = timeline:span "end of the epoch"
       end
-      return advance, nil, nil, closing
+      return x, y
    end
-   return run
+   return advance, nil, nil, closing
 end
 
 local script = assert(arg[1], "usage: dptlua bench/profile.lua SCRIPT [ARGS]")

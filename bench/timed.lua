@@ -1,8 +1,8 @@
 --- Runs a training script and prints, as JSON, the time of its steps after a warm-up:
 ---    dptlua bench/timed.lua 10 examples/resnet34.lua --synthetic --steps 110 --quiet
 --- A GPU runs behind the script, so the clock is read only when the device has caught up.
+local batches = require "dptlua.run.batches"
 local core = require "dptlua.core"
-local dpt = require "dptlua"
 local json = require "dkjson"
 
 local USAGE = "usage: dptlua bench/timed.lua WARM_UP_STEPS SCRIPT [ARGS]"
@@ -34,14 +34,9 @@ local function timing(next_batch, ...)
    return advance, ...
 end
 
-local start_run = dpt.run
-function dpt.run(settings)
-   local run = start_run(settings)
-   local batches = run.batches
-   function run:batches()
-      return timing(batches(self))
-   end
-   return run
+local iterate = batches.iterate
+function batches.iterate(run)
+   return timing(iterate(run))
 end
 
 local script = assert(arg[1], USAGE)
