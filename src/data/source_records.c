@@ -215,3 +215,7 @@ dpt_status dpt_source_create_records(dpt_catalog *catalog, const char *input_key
     dpt_buffer_release(&scratch);
     return status;
 }
+
+const char *dpt_source_records_target_key(const dpt_source *source) {
+    return ((const record_source *)source)->keys[TARGET];
+}

@@ -19,6 +19,9 @@ dpt_status dpt_source_create_files(dpt_catalog *catalog, const char *list, dpt_s
 dpt_status dpt_source_create_records(dpt_catalog *catalog, const char *input_key,
                                      const char *target_key, dpt_source **source);
 
+/* The key of such a source's targets, or NULL if it has none. */
+const char *dpt_source_records_target_key(const dpt_source *source);
+
 enum { DPT_MAX_CIFAR_FILES = 16 };
 
 /* CIFAR-10 has one byte of labels in a record, and CIFAR-100 two. */

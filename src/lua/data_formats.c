@@ -131,8 +131,10 @@ static int open_records(lua_State *L) {
     const char *call = luaL_optstring(L, 1, NULL);
     const char *const keys[] = {luaL_optstring(L, 3, NULL), luaL_optstring(L, 4, NULL)};
     const path_list shards = borrow_paths(L, 2, "each shard");
-    dpt_lua_check(L, scan_records(call, shards, keys, push_fresh_source(L)));
-    return 1;
+    dpt_source **source = push_fresh_source(L);
+    dpt_lua_check(L, scan_records(call, shards, keys, source));
+    lua_pushstring(L, dpt_source_records_target_key(*source));
+    return 2;
 }
 
 static int open_cifar(lua_State *L) {

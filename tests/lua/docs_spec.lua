@@ -3,6 +3,7 @@ local datasets = require "support.datasets"
 local files = require "support.files"
 local lfs = require "lfs"
 local process = require "support.process"
+local published = require "support.published"
 
 --- Where the commands say that their data is; the tests put a real data set there.
 local SAMPLE_DATA = "/usr/share/datasets/fashion-mnist"
@@ -59,20 +60,31 @@ local function checkout()
    return cwd
 end
 
+--- The Hub's model that the docs name is in a cache, with random weights, and nothing is downloaded.
+local function offline_hub()
+   local cache = files.temp_folder()
+   local snapshot = cache .. "/models--timm--resnet18.a1_in1k/snapshots/main"
+   files.write(snapshot .. "/config.json", '{"architecture": "resnet18", "pretrained_cfg": {}}')
+   local fixtures = files.root .. "/tests/fixtures/pretrained"
+   published.write_resnet(fixtures, "resnet18", snapshot .. "/model.safetensors")
+   return { HF_HUB_CACHE = cache, HF_HUB_OFFLINE = "1" }
+end
+
+local env = offline_hub()
 local scripts, commands = 0, 0
 for _, page in ipairs(pages()) do
    for _, block in ipairs(code_blocks(page)) do
       if block.language == "lua" then
          scripts = scripts + 1
          it(block.place .. " runs", function()
-            process.succeeded(process.script(block.code, {}, { timeout = TIMEOUT_SECONDS }))
+            process.succeeded(process.script(block.code, {}, { timeout = TIMEOUT_SECONDS, env = env }))
          end)
       elseif block.language == "sh" then
          local cwd = checkout() -- a command may use what the one before it made
          for _, command in ipairs(dptlua_commands(block.code)) do
             commands = commands + 1
             it(block.place .. " runs " .. command, function()
-               local options = { cwd = cwd, timeout = TIMEOUT_SECONDS }
+               local options = { cwd = cwd, timeout = TIMEOUT_SECONDS, env = env }
                process.succeeded(process.run({ "sh", "-c", shorten(command) }, options))
             end)
          end

@@ -80,8 +80,8 @@ describe("models.vit", function()
 end)
 
 describe("training a small ViT", function()
-   local function sgd()
-      return dpt.optim.SGD { lr = 0.1, momentum = 0.9, global_clipnorm = 1 }
+   local function sgd(lr)
+      return dpt.optim.SGD { lr = lr or 0.1, momentum = 0.9, global_clipnorm = 1 }
    end
 
    it("makes PyTorch's five SGD steps, with accumulation and clipping", function()
@@ -101,11 +101,11 @@ describe("training a small ViT", function()
       assert.is_true(checks.compare(weights_of(tiny "timm"), weights_of(model)) > 0.01)
    end)
 
-   local function fit(settings)
+   local function fit(settings, lr)
       dpt.seed(3)
       local x = dpt.randn { 160, 8, 8, 3 }
       local y = x:reshape({ 160, -1 }):slice(2, 1, 5):argmax(2)
-      settings.model, settings.optimizer = tiny "timm", sgd()
+      settings.model, settings.optimizer = tiny "timm", sgd(lr)
       settings.train = dpt.data.from_tensors(x, y)
       settings.out, settings.quiet, settings.no_checkpoint = files.temp_folder(), true, true
       dpt.fit(settings)
@@ -120,11 +120,12 @@ describe("training a small ViT", function()
       checks.near(whole, parts, 1e-5)
    end)
 
+   -- At a rate of 0.1, forty steps magnify any rounding, even of the input alone, twentyfold.
    it("follows f32's losses in bf16", function()
-      local _, wide = fit { batch = 32, epochs = 8 }
-      local _, narrow = fit { batch = 32, epochs = 8, dtype = "bf16" }
+      local _, wide = fit({ batch = 32, epochs = 8 }, 0.02)
+      local _, narrow = fit({ batch = 32, epochs = 8, dtype = "bf16" }, 0.02)
       assert.is_true(wide[#wide] < 0.8 * wide[1])
       assert.are_not.same(wide, narrow)
-      checks.near(wide, narrow, 0.03)
+      checks.near(wide, narrow, 0.015)
    end)
 end)
