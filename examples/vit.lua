@@ -56,7 +56,10 @@ local args, given = dpt.cli("Train a Vision Transformer", {
 local design = MODELS[args.model:gsub("^ViT%-", "")]
    or error(("there is no model %s; see --help"):format(args.model))
 local weights = args.weights or design.hub and not args.synthetic and "hf:" .. design.hub or "none"
-assert(args.initial_epoch == 0 or given.weights and weights ~= "none", "--initial-epoch needs --weights")
+assert(
+   args.initial_epoch == 0 or given.weights and weights ~= "none",
+   "--initial-epoch needs --weights"
+)
 
 -- The data.
 local has_subsets = args.data and (given.train_subset or given.val_subset)
@@ -109,7 +112,10 @@ local plain = {
 local augmented = {
    T.channels(3),
    T.affine { rotation = 15, probability = 0.75 },
-   T.random_resized_crop(args.size, { area = { 0.6, 1 }, aspect = { 0.75, 1.33 }, method = "bilinear" }),
+   T.random_resized_crop(
+      args.size,
+      { area = { 0.6, 1 }, aspect = { 0.75, 1.33 }, method = "bilinear" }
+   ),
    T.flip(),
    T.brightness(32 / 255),
    T.saturation { 0.5, 1.5 },
@@ -120,10 +126,17 @@ local function first_batches(dataset, count)
 end
 
 if args.evaluate then
-   local data = first_batches(valid or train, args.validation_steps):map(model.preprocessing or plain)
+   local data =
+      first_batches(valid or train, args.validation_steps):map(model.preprocessing or plain)
    local results = dpt.evaluate(model, data, { args = args })
    if dpt.dist.rank() == 0 then
-      print(("%d samples  loss %.4f  accuracy %.4f"):format(results.count, results.loss, results.accuracy))
+      print(
+         ("%d samples  loss %.4f  accuracy %.4f"):format(
+            results.count,
+            results.loss,
+            results.accuracy
+         )
+      )
    end
    return
 elseif args.dump then
@@ -152,7 +165,7 @@ end
 local lr = ({
    WarmupCosine = warmup_cosine,
    linear = schedule.linear { args.lr, final = args.final_lr },
-   exp = args.lr_sched == "exp" and schedule.exponential { args.lr, final = args.final_lr },
+   exp = args.lr_sched == "exp" and schedule.exponential { args.lr, final = args.final_lr } or nil,
    steps = schedule.steps { args.lr, epochs = { 30, 60, 80, 110 } },
    constant = args.lr,
 })[args.lr_sched]

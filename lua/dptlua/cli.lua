@@ -17,6 +17,7 @@ local DECLARATION = {
    help = { "string" },
    choices = { "table" },
    many = { "boolean" },
+   aliases = { "list", {} },
 }
 
 --- The parsed flags. A flag that was not given and has no default is nil.
@@ -50,6 +51,7 @@ local DECLARATION = {
 ---@field help? string
 ---@field choices? dpt.FlagValue[]
 ---@field many? boolean it may be repeated, and gives a list
+---@field aliases? string[] other names for a flag that takes a value
 
 ---@class dpt.Cli
 ---@field package spec dpt.CommandSpec
@@ -98,6 +100,13 @@ local function declare(self, key, declaration)
    for _, choice in ipairs(declaration.choices or {}) do
       checked_value(flag, choice, "choices")
    end
+   for _, alias in ipairs(declaration.aliases) do
+      local is_free = type(alias) == "string" and not self.by_key[alias:gsub("-", "_")]
+      if not (is_free and alias:find "^%a[%w_-]*$") or flag.kind == "boolean" then
+         errors.raise("cli: %s cannot have the alias %s", key, core.describe(alias))
+      end
+   end
+   flag.aliases = declaration.aliases
    flag.help = declaration.help or flag.help
    flag.choices = declaration.choices or flag.choices
    if default ~= nil then

@@ -45,7 +45,11 @@ local function add_flag(parser, spec, flag, group, takes_value)
    end
    takes_value[name] = flag.kind ~= "boolean"
    if flag.kind ~= "boolean" then
-      add(parser:option(name, help_text(spec, flag)))
+      local names = name
+      for _, alias in ipairs(flag.aliases or {}) do
+         names, takes_value[flags.name(alias)] = names .. " " .. flags.name(alias), true
+      end
+      add(parser:option(names, help_text(spec, flag)))
          :count(flag.many and "*" or "0-1")
          :argname(placeholder(flag))
          :convert(function(text)

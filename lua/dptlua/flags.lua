@@ -16,6 +16,7 @@ local flags = {}
 ---@field expected? string what `accepts` accepts, in words
 ---@field is_path? boolean
 ---@field many? boolean it may be repeated, and its value is a list
+---@field aliases? string[]
 ---@field section? string the heading of the help that it starts
 ---@field rival? string the key of a flag that cannot be given with this one
 

@@ -31,7 +31,7 @@ function Loader:close() end
 ---@field open_list fun(call: string?, path: string, ...: string?): userdata
 ---@field open_paths fun(list: string, limit: integer?): userdata with samples named for its lines
 ---@field open_files fun(paths: string[]): userdata
----@field open_records fun(call: string?, paths: string[], ...: string?): userdata
+---@field open_records fun(call: string?, paths: string[], ...: string?): userdata, string?
 ---@field open_arrays fun(paths: string[], names: string[], ...: any): userdata
 ---@field source_of_tensors fun(inputs: dpt.Tensor[], targets: dpt.Tensor[]): userdata
 ---@field source_of_function fun(count: integer, get: function, ...: dpt.Tensor[]): userdata

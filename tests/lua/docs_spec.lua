@@ -60,7 +60,7 @@ local function checkout()
    return cwd
 end
 
---- The Hub's model that the docs name is in a cache, with random weights, and nothing is downloaded.
+--- The model that the docs name is in a cache, with random weights, so nothing is downloaded.
 local function offline_hub()
    local cache = files.temp_folder()
    local snapshot = cache .. "/models--timm--resnet18.a1_in1k/snapshots/main"
@@ -77,7 +77,9 @@ for _, page in ipairs(pages()) do
       if block.language == "lua" then
          scripts = scripts + 1
          it(block.place .. " runs", function()
-            process.succeeded(process.script(block.code, {}, { timeout = TIMEOUT_SECONDS, env = env }))
+            process.succeeded(
+               process.script(block.code, {}, { timeout = TIMEOUT_SECONDS, env = env })
+            )
          end)
       elseif block.language == "sh" then
          local cwd = checkout() -- a command may use what the one before it made

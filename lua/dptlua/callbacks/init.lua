@@ -236,13 +236,17 @@ function callbacks.Timing(given)
    local function on_train_end(run, summary)
       marker "ttt/train/end"(run)
       local seconds, rates = 0, 0
+      local timed = {}
       for _, record in ipairs(run.history) do
+         timed[#timed + 1] = record.epoch_seconds and record -- not those before initial_epoch
+      end
+      for _, record in ipairs(timed) do
          seconds, rates = seconds + record.epoch_seconds, rates + record.images_per_second
       end
-      if #run.history > 0 then
-         summary.train_seconds, summary.mean_epoch_seconds = seconds, seconds / #run.history
+      if #timed > 0 then
+         summary.train_seconds, summary.mean_epoch_seconds = seconds, seconds / #timed
          local text = "Mean epoch time: %.1f s, at %.1f img/s; %s in all"
-         local mean_rate = rates / #run.history
+         local mean_rate = rates / #timed
          run:print(text:format(summary.mean_epoch_seconds, mean_rate, format.duration(seconds)))
       end
    end

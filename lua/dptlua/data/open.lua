@@ -24,7 +24,7 @@ local SYNTHETIC_SIZE, SYNTHETIC_CLASSES = 256, 1000
 ---@field no_augment? boolean random transforms act as their deterministic forms
 ---@field num_classes? integer
 ---@field class_names? string|string[] a file of them, or a list
----@field label_offset? integer
+---@field label_offset? integer|"imagenet" which is 1 for shards with ImageNet's keys, and else 0
 ---@field features_name? string
 ---@field labels_name? string
 ---@field preload_data? integer
@@ -46,6 +46,14 @@ local NAMES = {
    end,
 }
 
+---@type dpt.OptionKind
+local OFFSET = {
+   'a whole number, or "imagenet"',
+   function(value)
+      return value == "imagenet" or type(value) == "number" and math.tointeger(value)
+   end,
+}
+
 ---@type table<string, dpt.OptionRule>
 local RULES = {
    data = { "path" },
@@ -57,7 +65,7 @@ local RULES = {
    no_augment = { "boolean" },
    num_classes = { "count" },
    class_names = { NAMES },
-   label_offset = { "integer", 0 },
+   label_offset = { OFFSET, 0 },
    features_name = { "string" },
    labels_name = { "string" },
    preload_data = { "whole", 0 },
@@ -174,6 +182,7 @@ end
 ---@param has_classes boolean they are known already
 ---@param is_validation boolean
 ---@return userdata
+---@return string? key of the labels in records
 local function open_source(plan, flags, has_classes, is_validation)
    local call, files = flags.collective and "data.open" or nil, plan.paths
    if flags.cache_data and flags.cache_for and plan.kind == "arrays" then
@@ -201,10 +210,12 @@ end
 ---@param hints dpt.ClassHints
 ---@return dpt.Dataset
 local function open_split(plan, flags, hints)
-   local source = open_source(plan, flags, hints.names ~= nil, hints.origin ~= nil)
+   local source, labels_key = open_source(plan, flags, hints.names ~= nil, hints.origin ~= nil)
    source = flags.skip_bad and survey.without_bad(source, flags.collective, flags.skip_bad)
       or source
-   hints.offset, hints.is_shared = flags.label_offset, flags.collective
+   local is_from_one = flags.label_offset == "imagenet" and labels_key == "image/class/label"
+   hints.offset = is_from_one and 1 or math.tointeger(flags.label_offset) or 0
+   hints.is_shared = flags.collective
    hints.is_costly = plan.kind == "records"
    local dataset = Dataset.new(classes.settle(source, hints))
    dataset._is_in_shards = plan.kind == "arrays" or plan.kind == "records" or nil

@@ -12,7 +12,7 @@ local scope = require "dptlua.scope"
 local Arrays = {}
 Arrays.__index = Arrays
 
---- What DistributedDataParallel, torch.compile, transformers' classifiers and Flax put before names.
+--- What DDP, torch.compile, transformers' classifiers and Flax put before names.
 local WRAPPERS = { "^module%.", "^_orig_mod%.", "^vit%.", "^opt/target/", "^params/" }
 
 ---@param path string

@@ -128,7 +128,7 @@ function download.ask(request)
    return persist(transfer, request)
 end
 
---- Writes the body to `path`, whole or not at all. A refusal, such as 404, is the caller's to judge.
+--- Writes the body to `path`, whole or not at all. `accept` judges the status.
 ---@param request dpt.Request
 ---@param path string
 ---@param verify fun(path: string) raises an error for a file that is not what was asked for

@@ -61,8 +61,7 @@ function filling.fill(model, task, is_cautious)
       if entry.name:find "^head%." and not keeps_head then
          table.insert(report.new, entry.name)
       else
-         local values <close> =
-            task.family.read(task.arrays, entry.name, entry.tensor:shape(), task)
+         local values <close> = task.family.read(task, entry.name, entry.tensor:shape())
          if not values then
             local text =
                'the model has an array "%s", which no published %s has; let dpt.load make it'

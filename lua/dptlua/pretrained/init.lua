@@ -29,7 +29,7 @@ local pretrained = {}
 ---@field recognises fun(arrays: dpt.PublishedArrays): boolean
 ---@field design fun(arrays: dpt.PublishedArrays, facts: dpt.Published): dpt.PublishedDesign
 ---@field make fun(design: dpt.PublishedDesign): dpt.Module
----@field read fun(arrays: dpt.PublishedArrays, name: string, shape: integer[], task: dpt.Filling): dpt.Tensor?
+---@field read fun(task: dpt.Filling, name: string, shape: integer[]): dpt.Tensor?
 
 ---@type dpt.PublishedFamily[]
 local FAMILIES = { require "dptlua.pretrained.vit", (require "dptlua.pretrained.resnet") }
@@ -112,7 +112,8 @@ local function make_plan(source, settings)
          for key, value in pairs(family.defaults) do
             facts[key] = facts[key] == nil and value or facts[key]
          end
-         return { path = path, family = index, design = family.design(arrays, facts), facts = facts }
+         local design = family.design(arrays, facts)
+         return { path = path, family = index, design = design, facts = facts }
       end
    end
    local text = "%s holds neither a ViT nor a ResNet in a layout that dptlua reads; it has %s"
@@ -145,7 +146,8 @@ local function fill(model, source, plan, settings)
       task.arrays = Arrays.open(plan.path)
       return filling.fill(model, task, settings.is_cautious)
    end)
-   for _, entry in ipairs(hub.names(source) and core.size() > 1 and module.base.state(model) or {}) do
+   local is_shared = hub.names(source) and core.size() > 1
+   for _, entry in ipairs(is_shared and module.base.state(model) or {}) do
       local values <close> = core.broadcast("the load of " .. entry.name, entry.tensor, 0)
       entry.tensor:assign(values)
    end

@@ -72,12 +72,12 @@ local function published_name(name)
    return layer and ("layer%d.%d.%s.%s"):format(stage, position // 2, layer, FIELDS[field])
 end
 
----@param arrays dpt.PublishedArrays
+---@param task dpt.Filling
 ---@param name string of one of the model's arrays
 ---@param shape integer[]
 ---@return dpt.Tensor?
-function resnet.read(arrays, name, shape)
-   local theirs = published_name(name)
+function resnet.read(task, name, shape)
+   local arrays, theirs = task.arrays, published_name(name)
    if not theirs then
       return nil
    elseif #shape < 4 then

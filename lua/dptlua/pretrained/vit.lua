@@ -169,13 +169,12 @@ local function read_array(arrays, name, shape, heads)
    return order and flat:permute(order) or flat:detach()
 end
 
----@param arrays dpt.PublishedArrays
+---@param task dpt.Filling
 ---@param name string of one of the model's arrays
 ---@param shape integer[]
----@param task dpt.Filling
 ---@return dpt.Tensor?
-function vit.read(arrays, name, shape, task)
-   local layout, heads = layout_of(arrays), task.design.options.heads
+function vit.read(task, name, shape)
+   local arrays, layout, heads = task.arrays, layout_of(task.arrays), task.design.options.heads
    ---@cast layout -?
    if name == "class.token" then
       return arrays:take(layout.class, { 1, 1, shape[1] }):reshape(shape)

@@ -8,6 +8,7 @@ local tracking = require "dptlua.tracking"
 ---@field private metrics dpt.LineFile
 ---@field private log dpt.LineFile
 ---@field private trackers table
+---@field private track_steps integer
 local Journal = {}
 Journal.__index = Journal
 
@@ -30,6 +31,7 @@ end
 ---@return dpt.Journal
 function Journal.open(run, folder)
    local settings, self = run.settings, setmetatable({ folder = folder }, Journal)
+   self.track_steps = settings.track_steps or 1
    store.sweep(folder.path)
    store.sweep(folder.path .. "/checkpoints")
    if run.resumed_from then
@@ -63,7 +65,9 @@ end
 ---@param record table
 function Journal:add_step(record)
    self.metrics:add(json.encode(record))
-   self.trackers:step(record)
+   if record.step % self.track_steps == 0 then
+      self.trackers:step(record)
+   end
 end
 
 ---@param record table

@@ -146,6 +146,21 @@ local function adopt(run, state)
    run.hooks:restore(state.callbacks)
 end
 
+--- Starts the schedule, the data's order and the count of steps where some epochs would leave them.
+---@param run dpt.Run
+---@param count integer
+function resume.skip_epochs(run, count)
+   if count >= run.settings.epochs then
+      local text = "initial_epoch (%d) leaves none of the %d epochs, which include those done"
+      errors.raise(text, count, run.settings.epochs)
+   end
+   for epoch = 1, count do
+      run.history[epoch] = { epoch = epoch, step = epoch * run.plan.steps }
+   end
+   run.optimizer.steps = count * run.plan.steps
+   run.saved_step = run:step()
+end
+
 --- A resumed script runs again up to the loop in which it stopped. What it has drawn or adjusted on
 --- the way is in the checkpoint already, and must not count twice.
 ---@param run dpt.Run

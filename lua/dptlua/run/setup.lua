@@ -15,6 +15,8 @@ local setup = {}
 ---@field steps integer? stop after this many updates
 ---@field grad_accum_steps integer? batches in an update
 ---@field samples_per_epoch integer?
+---@field initial_epoch integer? epochs that count as done, unless there is a checkpoint
+---@field track_steps integer? trackers get every so many steps
 ---@field sync_bn boolean?
 ---@field out string?
 ---@field name string? for trackers
@@ -53,6 +55,8 @@ local SETTINGS = {
    steps = { "whole" },
    grad_accum_steps = { "count", 1 },
    samples_per_epoch = { "count" },
+   initial_epoch = { "whole", 0 },
+   track_steps = { "count", 1 },
    seed = { "integer" },
    sync_bn = { "boolean", false },
    out = { "path" },

@@ -83,6 +83,9 @@ local function open_folder(run)
       return run.files.path
    end)
    resume.restore(run, run.files and run.folder .. "/checkpoints")
+   if not run.resumed_from then
+      resume.skip_epochs(run, run.settings.initial_epoch --[[@as integer]])
+   end
    run.journal = run.files and Journal.open(run, run.files)
 end
 
