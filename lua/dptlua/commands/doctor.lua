@@ -100,6 +100,14 @@ local function check_cpu()
    return tabulate(("The CPU's %s code against its baseline code"):format(simd), columns)
 end
 
+--- Runs two heads of ViT-B/16, after which the back end's report has a line on each pass.
+---@param card string
+local function describe_attention(card)
+   local qkv = core.zeros({ 1, 197, 3 * 2 * 64 }, { device = card, requires_grad = true })
+   core.ops.self_attention(qkv:to "bf16", 2):sum():backward()
+   lines[#lines + 1] = core.cards().libraries:match "\n.*"
+end
+
 ---@param card string
 ---@return boolean has_passed
 local function check_card(card)
@@ -111,7 +119,11 @@ local function check_card(card)
          self_test.compare(sides, kind == "bf16" and "bf16" or "f32", self_test.TOLERANCE[kind])
       columns[index] = { title = kind == "strict" and "strict f32" or kind, results = results }
    end
-   return tabulate(card .. " against the CPU", columns)
+   local has_attended, problem = pcall(describe_attention, card)
+   if not has_attended then
+      lines[#lines + 1] = "\nAttention in bf16 failed: " .. tostring(problem)
+   end
+   return tabulate(card .. " against the CPU", columns) and has_attended
 end
 
 ---@param words string[]

@@ -1,7 +1,7 @@
 /* Attention as batched matrix products around our own softmax. Scores take room by the square of
  * the tokens, so heads go through it a group at a time. Scores are f32 whatever the activations
  * are; weights and the scores' gradients are operands, and so are rounded like activations. */
-#include "backend/cuda/attention.h"
+#include "backend/cuda/attention_products.h"
 
 /* Some 50 heads of 577 tokens, which fill any card. */
 enum { MOST_SCRATCH = 256 << 20 };

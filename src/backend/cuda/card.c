@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/cuda/attention.h"
 #include "backend/cuda/conv_plan.h"
 #include "backend/cuda/parts.h"
 
@@ -230,8 +229,8 @@ static void publish(int index, const struct cudaDeviceProp *properties) {
     card.kernels.matmul = dpt_cuda_matmul;
     card.kernels.convolve = dpt_cuda_convolve;
     card.kernels.convolve_backward = dpt_cuda_convolve_backward;
-    card.kernels.attend = dpt_cuda_attend_by_products;
-    card.kernels.attend_backward = dpt_cuda_attend_backward_by_products;
+    card.kernels.attend = dpt_cuda_attend;
+    card.kernels.attend_backward = dpt_cuda_attend_backward;
     card.device = (dpt_device){
         .name = card.name,
         .table = &dpt_cuda_device_table,

@@ -5,24 +5,14 @@
 
 #include "backend/cuda/cache.h"
 #include "backend/cuda/conv_plan.h"
+#include "backend/cuda/execution.h"
 #include "backend/cuda/parts.h"
 
 static void destroy_plan(void *plan) {
     dpt_conv_plan_destroy(plan);
 }
 
-static cudnnHandle_t handle;
 static dpt_cache plans = {.destroy = destroy_plan};
-
-static dpt_status start_library(void) {
-    if (!handle) {
-        cudnnHandle_t created = NULL;
-        DPT_TRY(dpt_cudnn_check(cudnnCreate(&created), "cudnnCreate"));
-        handle = created;
-    }
-    return dpt_cudnn_check(cudnnSetStream(handle, dpt_cuda_stream(DPT_STREAM_COMPUTE)),
-                           "cudnnSetStream");
-}
 
 static dpt_cache_key key_of(const dpt_conv_problem *problem) {
     enum { SETTINGS = 5 };
@@ -37,8 +27,9 @@ static dpt_cache_key key_of(const dpt_conv_problem *problem) {
 static dpt_status make_plan(const dpt_conv_problem *problem, size_t most_workspace,
                             dpt_conv_plan **plan) {
     const dpt_cache_key key = key_of(problem);
-    DPT_TRY(start_library());
-    DPT_TRY(dpt_conv_plan_create((dpt_conv_card){.handle = handle}, problem, most_workspace, plan));
+    dpt_engine_card card;
+    DPT_TRY(dpt_execution_card(&card));
+    DPT_TRY(dpt_conv_plan_create(card, problem, most_workspace, plan));
     return dpt_cache_store(&plans, &key, *plan);
 }
 
@@ -51,14 +42,14 @@ static dpt_status prepare(const dpt_conv_problem *problem, dpt_conv_plan **plan,
     if (!*plan) {
         DPT_TRY(make_plan(problem, SIZE_MAX, plan));
     }
-    while ((*plan)->workspace_bytes > 0) {
-        const dpt_status status = dpt_cuda_scratch(workspace, (*plan)->workspace_bytes);
+    while ((*plan)->engine.workspace_bytes > 0) {
+        const dpt_status status = dpt_cuda_scratch(workspace, (*plan)->engine.workspace_bytes);
         if (status != DPT_NO_MEMORY || problem->arithmetic.is_deterministic) {
             return status;
         }
         char shortage[DPT_MESSAGE_BYTES];
         snprintf(shortage, sizeof shortage, "%s", dpt_error_message());
-        if (make_plan(problem, (*plan)->workspace_bytes / 2, plan) != DPT_OK) {
+        if (make_plan(problem, (*plan)->engine.workspace_bytes / 2, plan) != DPT_OK) {
             return DPT_FAIL(DPT_NO_MEMORY, "%s", shortage);
         }
     }
@@ -70,27 +61,15 @@ static dpt_status execute(const dpt_conv_problem *problem, void *const addresses
     dpt_conv_plan *plan = NULL;
     DPT_SCOPED workspace = {0};
     DPT_TRY(prepare(problem, &plan, &workspace));
-    void *workspace_address = dpt_tensor_data(&workspace);
-    const dpt_attribute attributes[] = {
-        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, DPT_CONV_ROLES, ids},
-        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, DPT_CONV_ROLES, addresses},
-        {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace_address},
-    };
-    DPT_SCOPED_DESCRIPTOR pack = NULL;
-    DPT_TRY(dpt_cudnn_check(dpt_descriptor_build(&pack, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
-                                                 attributes, DPT_COUNT_OF(attributes)),
-                            "describing a convolution's memory"));
-    return dpt_cudnn_check(cudnnBackendExecute(handle, plan->execution, pack), "a convolution");
-}
-
-static bool is_aligned(const dpt_tensor *tensor) {
-    return (uintptr_t)dpt_tensor_data(tensor) % DPT_CONV_ALIGNMENT == 0;
+    return dpt_execution_queue(&plan->engine,
+                               &(dpt_execution){"a convolution", DPT_CONV_ROLES, ids, addresses,
+                                                dpt_tensor_data(&workspace)});
 }
 
 /* Returns through `aligned` the tensor itself, or else `copy`, which it makes. */
 static dpt_status align_input(const dpt_tensor *tensor, dpt_tensor *copy,
                               const dpt_tensor **aligned) {
-    *aligned = is_aligned(tensor) ? tensor : copy;
+    *aligned = dpt_execution_is_aligned(tensor) ? tensor : copy;
     if (*aligned == tensor) {
         return DPT_OK;
     }
@@ -130,7 +109,8 @@ static dpt_status compute(const dpt_window *window, dpt_conv_role result,
 
     /* No engine writes f32 from bf16 operands. */
     const dpt_dtype dtype = tensors[first]->dtype;
-    const bool is_direct = target->tensor.dtype == dtype && is_aligned(&target->tensor);
+    const bool is_direct =
+        target->tensor.dtype == dtype && dpt_execution_is_aligned(&target->tensor);
     DPT_SCOPED staged = {0};
     if (!is_direct) {
         DPT_TRY(dpt_tensor_create(&staged, dpt_cuda_device(), dtype, &target->tensor.shape));

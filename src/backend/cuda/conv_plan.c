@@ -7,8 +7,6 @@ enum {
     OLDEST_CUDNN = 90800, /* the first with DEVICEPROP descriptors */
     DIMENSIONS = 4,
     SIDES = 2,
-    MOST_CONFIGURATIONS = 128,
-    MOST_NOTES = 32, /* with room for those of later versions */
     /* Enough for an engine to keep a padded copy of each tensor, or partial sums of a small one. */
     WORKSPACE_PER_TENSOR_BYTE = 2,
     SPARE_WORKSPACE = 128 << 20,
@@ -81,7 +79,7 @@ static dpt_status build_tensor(const dpt_conv_problem *problem, dpt_conv_role ro
     const cudnnDataType_t type =
         problem->dtype == DPT_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
     const int64_t id = role + 1;
-    const int64_t alignment = DPT_CONV_ALIGNMENT;
+    const int64_t alignment = DPT_ENGINE_ALIGNMENT;
     const dpt_attribute attributes[] = {
         {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
         {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, DIMENSIONS, dimensions},
@@ -127,7 +125,7 @@ static dpt_status build_convolution(const dpt_window *window, dpt_descriptor *co
                            "describing a convolution");
 }
 
-static dpt_status build_graph(cudnnHandle_t handle, const dpt_conv_problem *problem,
+static dpt_status build_graph(dpt_engine_card card, const dpt_conv_problem *problem,
                               dpt_conv_plan *plan) {
     for (dpt_conv_role role = 0; role < DPT_CONV_ROLES; role++) {
         DPT_TRY(build_tensor(problem, role, &plan->tensors[role]));
@@ -148,132 +146,11 @@ static dpt_status build_graph(cudnnHandle_t handle, const dpt_conv_problem *prob
     DPT_TRY(dpt_cudnn_check(
         dpt_descriptor_build(&plan->operation, names->type, attributes, DPT_COUNT_OF(attributes)),
         "describing a convolution's operation"));
-    const dpt_attribute members[] = {
-        {CUDNN_ATTR_OPERATIONGRAPH_OPS, descriptor, 1, &plan->operation},
-        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle}, /* if there is one */
-    };
-    return dpt_cudnn_check(dpt_descriptor_build(&plan->graph,
-                                                CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, members,
-                                                handle ? 2 : 1),
-                           "describing a convolution's graph");
-}
-
-typedef struct search {
-    dpt_conv_card card;
-    const dpt_conv_problem *problem;
-    size_t most_workspace;
-    bool needs_tensor_cores;
-    cudnnStatus_t failure; /* the last that means more than an engine not suiting the problem */
-} search;
-
-static bool succeeded(search *search, cudnnStatus_t result) {
-    if (result != CUDNN_STATUS_SUCCESS &&
-        CUDNN_STATUS_CATEGORY(result) != CUDNN_STATUS_NOT_SUPPORTED) {
-        search->failure = result;
-    }
-    return result == CUDNN_STATUS_SUCCESS;
+    return dpt_engine_describe(card, &plan->operation, 1, &plan->engine);
 }
 
 static bool is_strict_f32(const dpt_conv_problem *problem) {
     return problem->dtype == DPT_F32 && problem->arithmetic.is_strict;
-}
-
-static bool is_forbidden(const dpt_conv_problem *problem, cudnnBackendNumericalNote_t note) {
-    switch (note) {
-    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
-    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
-        return true;
-    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: /* with f32 it means TF32 */
-        return is_strict_f32(problem);
-    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
-        return problem->arithmetic.is_deterministic;
-    default:
-        return false;
-    }
-}
-
-static bool has_suitable_notes(search *search, dpt_descriptor configuration) {
-    DPT_SCOPED_DESCRIPTOR engine = NULL;
-    cudnnBackendNumericalNote_t notes[MOST_NOTES];
-    int64_t count = 0;
-    if (!succeeded(search,
-                   cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine)) ||
-        !succeeded(search,
-                   cudnnBackendGetAttribute(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
-                                            CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine)) ||
-        !succeeded(search, cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                    CUDNN_TYPE_NUMERICAL_NOTE, MOST_NOTES, &count,
-                                                    notes))) {
-        return false;
-    }
-    bool has_tensor_cores = false;
-    for (int64_t index = 0; index < dpt_min(count, MOST_NOTES); index++) {
-        if (is_forbidden(search->problem, notes[index])) {
-            return false;
-        }
-        has_tensor_cores |= notes[index] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
-    }
-    return has_tensor_cores || !search->needs_tensor_cores;
-}
-
-/* Completes the plan if the configuration will do, and then takes it. */
-static void try_configuration(search *search, dpt_descriptor *configuration, dpt_conv_plan *plan) {
-    const dpt_attribute source = {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
-                                  CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, configuration};
-    int64_t workspace = 0;
-    int64_t count = 0;
-    if (has_suitable_notes(search, *configuration) &&
-        succeeded(search,
-                  dpt_descriptor_build(&plan->execution, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-                                       &source, 1)) &&
-        succeeded(search, cudnnBackendGetAttribute(plan->execution,
-                                                   CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
-                                                   CUDNN_TYPE_INT64, 1, &count, &workspace)) &&
-        (size_t)workspace <= search->most_workspace) {
-        plan->workspace_bytes = workspace;
-        plan->configuration = *configuration;
-        *configuration = NULL;
-    } else {
-        dpt_descriptor_release(&plan->execution);
-    }
-}
-
-static void try_heuristics(search *search, cudnnBackendHeurMode_t mode, dpt_conv_plan *plan) {
-    const dpt_attribute attributes[] = {
-        {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &plan->graph},
-        {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode},
-        {CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-         &search->card.description},
-    };
-    /* With a handle, the graph already names the card. */
-    const int count = DPT_COUNT_OF(attributes) - (search->card.handle ? 1 : 0);
-    DPT_SCOPED_DESCRIPTOR heuristics = NULL;
-    int64_t offered = 0;
-    if (!succeeded(search, dpt_descriptor_build(&heuristics, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
-                                                attributes, count)) ||
-        !succeeded(search,
-                   cudnnBackendGetAttribute(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                            CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &offered, NULL))) {
-        return;
-    }
-    dpt_descriptor configurations[MOST_CONFIGURATIONS] = {0};
-    int64_t created = 0;
-    while (created < dpt_min(offered, MOST_CONFIGURATIONS) &&
-           succeeded(search, cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                                                          &configurations[created]))) {
-        created++;
-    }
-    if (created > 0 &&
-        succeeded(search, cudnnBackendGetAttribute(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, created, &offered,
-                                                   configurations))) {
-        for (int64_t index = 0; index < dpt_min(offered, created) && !plan->execution; index++) {
-            try_configuration(search, &configurations[index], plan);
-        }
-    }
-    for (int64_t index = 0; index < created; index++) {
-        dpt_descriptor_release(&configurations[index]);
-    }
 }
 
 static size_t reasonable_workspace(const dpt_conv_problem *problem) {
@@ -285,9 +162,8 @@ static size_t reasonable_workspace(const dpt_conv_problem *problem) {
     return WORKSPACE_PER_TENSOR_BYTE * bytes + SPARE_WORKSPACE;
 }
 
-static dpt_status explain_failure(const search *search) {
-    DPT_TRY(dpt_cudnn_check(search->failure, "planning a convolution"));
-    const dpt_conv_problem *problem = search->problem;
+static dpt_status explain_failure(const dpt_conv_problem *problem, cudnnStatus_t failure) {
+    DPT_TRY(dpt_cudnn_check(failure, "planning a convolution"));
     const dpt_window *window = &problem->window;
     return DPT_FAIL(DPT_INVALID,
                     "cuDNN has no %s%s%s engine for the %s of a %" PRId64 "x%" PRId64
@@ -300,38 +176,42 @@ static dpt_status explain_failure(const search *search) {
                     window->height.input, window->width.input, window->channels, window->filters);
 }
 
-static dpt_status choose_engine(search search, dpt_conv_plan *plan) {
+static dpt_status choose_engine(const dpt_conv_problem *problem, dpt_engine_search search,
+                                dpt_engine *engine) {
     const size_t most = search.most_workspace;
-    const size_t reasonable = reasonable_workspace(search.problem);
+    const size_t reasonable = reasonable_workspace(problem);
     const size_t limits[] = {reasonable < most ? reasonable : most, most};
     const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
     /* Mode A ranks a plain engine first for some 1x1 kernels with a stride. Groups can be too
      * narrow to fill tensor cores, so there its order stands. */
-    if (!is_strict_f32(search.problem) && search.problem->window.groups == 1) {
+    if (!is_strict_f32(problem) && problem->window.groups == 1) {
         search.most_workspace = limits[0];
         search.needs_tensor_cores = true;
-        try_heuristics(&search, CUDNN_HEUR_MODE_A, plan);
+        dpt_engine_choose(&search, CUDNN_HEUR_MODE_A, engine);
         search.needs_tensor_cores = false;
     }
     for (int limit = 0; limit < DPT_COUNT_OF(limits); limit++) {
         search.most_workspace = limits[limit];
-        for (int mode = 0; mode < DPT_COUNT_OF(modes) && !plan->execution; mode++) {
-            try_heuristics(&search, modes[mode], plan);
+        for (int mode = 0; mode < DPT_COUNT_OF(modes) && !engine->execution; mode++) {
+            dpt_engine_choose(&search, modes[mode], engine);
         }
     }
-    return plan->execution ? DPT_OK : explain_failure(&search);
+    return engine->execution ? DPT_OK : explain_failure(problem, search.failure);
 }
 
-dpt_status dpt_conv_plan_create(dpt_conv_card card, const dpt_conv_problem *problem,
+dpt_status dpt_conv_plan_create(dpt_engine_card card, const dpt_conv_problem *problem,
                                 size_t most_workspace, dpt_conv_plan **plan) {
     *plan = calloc(1, sizeof **plan);
     if (!*plan) {
         return DPT_FAIL_NO_MEMORY();
     }
-    dpt_status status = build_graph(card.handle, problem, *plan);
+    dpt_status status = build_graph(card, problem, *plan);
     if (status == DPT_OK) {
-        status = choose_engine(
-            (search){.card = card, .problem = problem, .most_workspace = most_workspace}, *plan);
+        const dpt_engine_search search = {
+            .card = card,
+            .arithmetic = {is_strict_f32(problem), problem->arithmetic.is_deterministic},
+            .most_workspace = most_workspace};
+        status = choose_engine(problem, search, &(*plan)->engine);
     }
     if (status != DPT_OK) {
         dpt_conv_plan_destroy(*plan);
@@ -341,9 +221,7 @@ dpt_status dpt_conv_plan_create(dpt_conv_card card, const dpt_conv_problem *prob
 }
 
 void dpt_conv_plan_destroy(dpt_conv_plan *plan) {
-    dpt_descriptor_release(&plan->execution);
-    dpt_descriptor_release(&plan->configuration);
-    dpt_descriptor_release(&plan->graph);
+    dpt_engine_release(&plan->engine);
     dpt_descriptor_release(&plan->operation);
     dpt_descriptor_release(&plan->convolution);
     for (dpt_conv_role role = 0; role < DPT_CONV_ROLES; role++) {

@@ -2,7 +2,7 @@
 #ifndef DPT_BACKEND_CUDA_CONV_PLAN_H
 #define DPT_BACKEND_CUDA_CONV_PLAN_H
 
-#include "backend/cuda/descriptor.h"
+#include "backend/cuda/engine.h"
 #include "backend/kernels.h"
 
 /* A convolution's tensors, or their gradients. A tensor's id in the graph is its role plus 1. */
@@ -13,9 +13,6 @@ typedef enum dpt_conv_role {
     DPT_CONV_ROLES
 } dpt_conv_role;
 
-/* What plans assume of every address; the engines that use tensor cores need it. */
-enum { DPT_CONV_ALIGNMENT = 16 };
-
 typedef struct dpt_conv_problem {
     dpt_window window;    /* with at least one image */
     dpt_conv_role result; /* y is the forward pass; the others are their gradients */
@@ -24,17 +21,10 @@ typedef struct dpt_conv_problem {
     dpt_arithmetic arithmetic;
 } dpt_conv_problem;
 
-/* The card to plan for; set one member. Only a plan made with a handle may be executed. */
-typedef struct dpt_conv_card {
-    cudnnHandle_t handle;
-    dpt_descriptor description; /* a DEVICEPROP descriptor, which needs no card */
-} dpt_conv_card;
-
 typedef struct dpt_conv_plan {
-    dpt_descriptor execution;
-    size_t workspace_bytes;
-    /* What `execution` was made from, which it may refer to. */
-    dpt_descriptor tensors[DPT_CONV_ROLES], convolution, operation, graph, configuration;
+    dpt_engine engine;
+    /* What its graph was made from, and may refer to. */
+    dpt_descriptor tensors[DPT_CONV_ROLES], convolution, operation;
 } dpt_conv_plan;
 
 /* Refuses a cuDNN that is too old to plan in this way. */
@@ -43,7 +33,7 @@ dpt_status dpt_conv_check_library(void);
 /* Takes the first engine of the heuristics that keeps to the problem's arithmetic and needs at most
  * `most_workspace` bytes. Without groups, those that use tensor cores come first. One whose
  * workspace is out of proportion to the tensors is a last resort. `card` must outlive the plan. */
-dpt_status dpt_conv_plan_create(dpt_conv_card card, const dpt_conv_problem *problem,
+dpt_status dpt_conv_plan_create(dpt_engine_card card, const dpt_conv_problem *problem,
                                 size_t most_workspace, dpt_conv_plan **plan);
 
 void dpt_conv_plan_destroy(dpt_conv_plan *plan);

@@ -44,8 +44,9 @@ static version_text library_version(size_t version) {
     return result;
 }
 
+/* Once attention has run, further lines say how. */
 static const char *describe(void) {
-    static char line[256];
+    static char line[768];
     char driver_text[48] = "no driver";
     int driver = 0;
     if (cudaDriverGetVersion(&driver) == cudaSuccess && driver > 0) {
@@ -58,6 +59,7 @@ static const char *describe(void) {
              CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
              library_version(cudnnGetVersion()).text, library_version(cublasLtGetVersion()).text,
              library_version(nccl).text, driver_text);
+    dpt_cuda_describe_attention(line, sizeof line);
     return line;
 }
 

@@ -40,6 +40,13 @@ dpt_status dpt_cuda_convolve_backward(const dpt_window *window, const dpt_tensor
 dpt_status dpt_cuda_matmul(const dpt_product *product, const dpt_tensor *a, const dpt_tensor *b,
                            const dpt_tensor *bias, const dpt_target *c);
 
+/* attention.c */
+dpt_status dpt_cuda_attend(const dpt_attention *attention);
+dpt_status dpt_cuda_attend_backward(const dpt_attention *attention, const dpt_tensor *dy,
+                                    const dpt_tensor *dqkv);
+/* Appends a line for each pass that has run in bf16, with the form that it last took. */
+void dpt_cuda_describe_attention(char *text, size_t bytes);
+
 /* Gives a target a sum of no terms. */
 static inline dpt_status dpt_cuda_clear_target(const dpt_target *target) {
     return target->accumulate ? DPT_OK : dpt_cuda_device()->kernels->fill(&target->tensor, 0);

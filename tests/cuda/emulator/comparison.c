@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #include "../stand_ins/queue.h"
-#include "backend/cuda/attention.h"
+#include "backend/cuda/attention_products.h"
 #include "backend/devices.h"
 
 enum { MAX_TENSORS = 128, SMALL_COUNT = 4096, NO_TENSOR = -1, EVERY_TENSOR = -2 };

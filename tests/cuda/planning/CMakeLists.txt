@@ -7,11 +7,26 @@ if(NOT CMocka_FOUND)
 endif()
 
 set(sources ${PROJECT_SOURCE_DIR}/src)
-add_executable(planning_test planning_test.c shapes.c
-  ${sources}/backend/cuda/conv_plan.c ${sources}/backend/cuda/descriptor.c ${sources}/core/status.c)
-target_include_directories(planning_test PRIVATE ${sources})
-target_link_libraries(planning_test PRIVATE dptlua_cuda_headers ${CUDNN_LIBRARY} PkgConfig::CMocka)
-dptlua_add_test(cuda.planning_test $<TARGET_FILE:planning_test>)
+function(dptlua_add_planning_test name)
+  add_executable(${name} ${name}.c cards.c ${ARGN}
+    ${sources}/backend/cuda/descriptor.c ${sources}/backend/cuda/engine.c ${sources}/core/status.c)
+  target_include_directories(${name} PRIVATE ${sources})
+  target_link_libraries(${name} PRIVATE
+    dptlua_cuda_headers ${CUDNN_LIBRARY} PkgConfig::CMocka ${CMAKE_DL_LIBS})
+  dptlua_add_test(cuda.${name} $<TARGET_FILE:${name}>)
+endfunction()
+
+dptlua_add_planning_test(planning_test shapes.c ${sources}/backend/cuda/conv_plan.c)
+
+find_file(CUDA_STUB_DRIVER libcuda.so PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH)
+if(CUDA_STUB_DRIVER AND CUDNN_VERSION VERSION_GREATER_EQUAL 9.16)
+  dptlua_add_planning_test(attention_planning_test ${sources}/backend/cuda/attention_plan.c)
+  target_compile_definitions(attention_planning_test PRIVATE STUB_DRIVER="${CUDA_STUB_DRIVER}")
+  target_link_options(attention_planning_test PRIVATE LINKER:--wrap=cudnnBackendSetAttribute)
+else()
+  dptlua_add_test(cuda.attention_planning_test $<TARGET_FILE:dptlua> ${support}/skip.lua
+    "it needs cuDNN 9.16, and the toolkit's stub of the driver")
+endif()
 
 # What the back end does when its first plan will not serve, on the stand-ins.
 add_executable(fallback_test fallback_test.c shapes.c)

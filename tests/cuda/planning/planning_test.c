@@ -10,62 +10,10 @@
 #include <string.h>
 
 #include "backend/cuda/conv_plan.h"
+#include "cards.h"
 #include "shapes.h"
 
-typedef struct card {
-    int version, multiprocessors, shared_memory, l2_cache;
-    dpt_descriptor descriptor;
-} card;
-
-enum { SM_80, SM_90, SM_100, SM_120, CARDS };
-
-/* Like an A100, an H100, a B200 and an RTX 5090. */
-static card cards[CARDS] = {{800, 108, 166912, 40 << 20, NULL},
-                            {900, 132, 232448, 50 << 20, NULL},
-                            {1000, 148, 232448, 126 << 20, NULL},
-                            {1200, 170, 101376, 96 << 20, NULL}};
-
 static int plans_made;
-
-/* cuDNN does not document the schema; these fields were found to work. */
-static int describe_cards(void **state) {
-    (void)state;
-    for (card *card = cards; card < cards + CARDS; card++) {
-        char json[1024];
-        const int length = snprintf(
-            json, sizeof json,
-            "{\"deviceVer\":%d,\"multiProcessorCount\":%d,\"maxSharedMemoryPerBlockOptin\":%d,"
-            "\"l2CacheSize\":%d,\"warpSize\":32,\"maxSharedMemoryPerBlock\":49152,"
-            "\"reservedSharedMemoryPerBlock\":1024,\"maxRegistersPerSM\":65536,\"maxCtasPerSM\":32,"
-            "\"maxThreadsPerBlock\":1024,\"maxThreadsPerSM\":2048,\"regsPerBlock\":65536,"
-            "\"totalGlobalMem\":85000000000,\"smClockRateKHz\":1980000,\"memClockRateKHz\":2619000,"
-            "\"maxBlockSize\":[1024,1024,64],\"maxGridSize\":[2147483647,65535,65535],"
-            "\"supportCoopLaunch\":1,\"pciDeviceId\":0,\"isTccDriver\":0,\"cudaDeviceId\":0,"
-            "\"driverVer\":13000,\"deviceName\":\"described\"}",
-            card->version, card->multiprocessors, card->shared_memory, card->l2_cache);
-        const dpt_attribute text = {CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-                                    length + 1, json};
-        if (dpt_cudnn_check(dpt_descriptor_build(&card->descriptor,
-                                                 CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &text, 1),
-                            "describing a card") != DPT_OK) {
-            print_error("%s\n", dpt_error_message());
-            return -1;
-        }
-    }
-    return 0;
-}
-
-static int release_cards(void **state) {
-    (void)state;
-    for (card *card = cards; card < cards + CARDS; card++) {
-        dpt_descriptor_release(&card->descriptor);
-    }
-    return 0;
-}
-
-static dpt_conv_card described(int card) {
-    return (dpt_conv_card){.description = cards[card].descriptor};
-}
 
 static void get(dpt_descriptor descriptor, cudnnBackendAttributeName_t name,
                 cudnnBackendAttributeType_t type, int64_t *count, void *values) {
@@ -77,7 +25,7 @@ static bool has_note(const dpt_conv_plan *plan, cudnnBackendNumericalNote_t want
     dpt_descriptor engine = NULL;
     assert_int_equal(cudnnBackendCreateDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine),
                      CUDNN_STATUS_SUCCESS);
-    get(plan->configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+    get(plan->engine.configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR,
         &(int64_t){1}, &engine);
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     int64_t count = CUDNN_NUMERICAL_NOTE_TYPE_COUNT;
@@ -95,13 +43,13 @@ static bool has_note(const dpt_conv_plan *plan, cudnnBackendNumericalNote_t want
 static dpt_conv_plan *plan_for(int card, const dpt_conv_problem *problem, size_t most_workspace) {
     dpt_conv_plan *plan = NULL;
     if (dpt_conv_plan_create(described(card), problem, most_workspace, &plan) != DPT_OK) {
-        fail_msg("sm_%d: %s", cards[card].version / 10, dpt_error_message());
+        fail_msg("sm_%d: %s", architecture_of(card), dpt_error_message());
     }
     int64_t workspace = -1;
-    get(plan->execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &(int64_t){1},
-        &workspace); /* which only a finalised plan answers */
-    assert_int_equal(workspace, plan->workspace_bytes);
-    assert_true(plan->workspace_bytes <= most_workspace);
+    get(plan->engine.execution, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
+        &(int64_t){1}, &workspace); /* which only a finalised plan answers */
+    assert_int_equal(workspace, plan->engine.workspace_bytes);
+    assert_true(plan->engine.workspace_bytes <= most_workspace);
     assert_false(has_note(plan, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
     assert_false(has_note(plan, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
     if (problem->arithmetic.is_strict) {
@@ -225,7 +173,7 @@ static void a_plan_gives_way_to_one_with_less_workspace(void **state) {
     const dpt_conv_problem problem = {
         .window = resnet34(256).windows[0], .result = DPT_CONV_WEIGHT, .dtype = DPT_BF16};
     dpt_conv_plan *plan = plan_for(SM_90, &problem, SIZE_MAX);
-    const size_t first = plan->workspace_bytes;
+    const size_t first = plan->engine.workspace_bytes;
     dpt_conv_plan_destroy(plan);
     assert_true(first > 0);
     dpt_conv_plan_destroy(plan_for(SM_90, &problem, first / 2));

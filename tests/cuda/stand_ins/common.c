@@ -57,7 +57,8 @@ int stand_in_choice(const char *name, const char *const *choices) {
 }
 
 stand_in_wrong stand_in_planted_error(void) {
-    static const char *const choices[] = {"nothing", "convolution", "matmul", NULL};
+    static const char *const choices[] = {"nothing",   "convolution",        "matmul",
+                                          "attention", "attention_gradient", NULL};
     return stand_in_choice("STAND_IN_WRONG", choices);
 }
 

@@ -21,6 +21,8 @@ typedef enum stand_in_wrong {
     STAND_IN_WRONG_NOTHING,
     STAND_IN_WRONG_CONVOLUTION,
     STAND_IN_WRONG_MATMUL,
+    STAND_IN_WRONG_ATTENTION,
+    STAND_IN_WRONG_ATTENTION_GRADIENT,
 } stand_in_wrong;
 
 stand_in_wrong stand_in_planted_error(void);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cudnn_graphs.h"
+
 /* The linker's --wrap sends callers to `watched`, and `real` to the library. */
 #define WRAPPED(call, real, watched)                                                               \
     __typeof__(call)(real) __asm__("__real_" #call);                                               \
@@ -32,6 +34,7 @@ typedef struct shadow {
     bool is_final;
     stand_in_tensor tensor;
     stand_in_operation operation; /* a convolution descriptor fills in its own part */
+    stand_in_node node;           /* so does that of a pointwise operation or a reduction */
     stand_in_pack pack;
 } shadow;
 
@@ -62,7 +65,7 @@ static const shadow *final_shadow(cudnnBackendDescriptor_t descriptor,
 
 const stand_in_operation *stand_in_plan_operation(cudnnBackendDescriptor_t plan) {
     const shadow *found = final_shadow(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, "plan");
-    STAND_IN_REQUIRE(found->operation.exists, "cuDNN: only convolutions are modelled");
+    STAND_IN_REQUIRE(found->operation.exists, "cuDNN: the plan's operation is not modelled");
     return &found->operation;
 }
 
@@ -77,6 +80,7 @@ cudnnStatus_t stand_in_cudnn_create(cudnnBackendDescriptorType_t kind,
     if (status == CUDNN_STATUS_SUCCESS) {
         const shadow made = {.descriptor = *descriptor,
                              .kind = kind,
+                             .node.action = stand_in_action_of(kind),
                              .operation.convolution = {.alpha = 1, .precision = STAND_IN_F32}};
         *link_to(*descriptor) = stand_in_duplicate(&made, sizeof made);
     }
@@ -108,7 +112,7 @@ static void take_integers(int64_t *to, int64_t count, setting given) {
 }
 
 static const shadow *given_descriptor(setting given) {
-    STAND_IN_REQUIRE(given.count == 1, "cuDNN: only graphs of one operation are modelled");
+    STAND_IN_REQUIRE(given.count == 1, "cuDNN: only graphs of one convolution are modelled");
     return shadow_of(*(const cudnnBackendDescriptor_t *)given.values);
 }
 
@@ -132,6 +136,12 @@ static void set_on_tensor(stand_in_tensor *tensor, setting given) {
         return;
     case CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT:
         take_integers(&tensor->alignment, 1, given);
+        return;
+    case CUDNN_ATTR_TENSOR_IS_VIRTUAL:
+        tensor->is_virtual = *(const bool *)given.values;
+        return;
+    case CUDNN_ATTR_TENSOR_IS_BY_VALUE:
+        tensor->is_by_value = *(const bool *)given.values;
         return;
     default:
         stand_in_fail("cuDNN: tensor attribute %d is not modelled", given.name);
@@ -271,11 +281,34 @@ static void take_notes(stand_in_operation *operation, cudnnBackendDescriptor_t c
     }
 }
 
+static stand_in_operation gather_operations(setting given) {
+    const cudnnBackendDescriptor_t *members = given.values;
+    if (shadow_of(members[0])->operation.exists) {
+        return given_descriptor(given)->operation;
+    }
+    STAND_IN_REQUIRE(given.count <= STAND_IN_MAX_NODES, "cuDNN: the graph is too long");
+    stand_in_graph *graph = stand_in_graph_create();
+    for (; graph->count < given.count; graph->count++) {
+        graph->nodes[graph->count] = shadow_of(members[graph->count])->node;
+        STAND_IN_REQUIRE(graph->nodes[graph->count].action != STAND_IN_NO_ACTION,
+                         "cuDNN: an operation of the graph is not modelled");
+    }
+    return (stand_in_operation){.exists = true, .graph = graph};
+}
+
+static bool set_on_node(stand_in_node *node, setting given) {
+    if (given.type != CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+        return stand_in_node_take_value(node, given.name, given.values);
+    }
+    const shadow *part = *link_to(*(const cudnnBackendDescriptor_t *)given.values);
+    return part && stand_in_node_take_part(node, given.name, &part->tensor, &part->node);
+}
+
 static void hand_on(shadow *to, setting given) {
     switch (given.name) {
     case CUDNN_ATTR_OPERATIONGRAPH_OPS: {
         const bool has_handle = to->operation.has_handle;
-        to->operation = given_descriptor(given)->operation;
+        to->operation = gather_operations(given);
         to->operation.has_handle = has_handle;
         return;
     }
@@ -314,7 +347,9 @@ static void remember(shadow *target, setting given) {
         set_on_pack(&target->pack, given);
         return;
     default:
-        hand_on(target, given);
+        if (!set_on_node(&target->node, given)) {
+            hand_on(target, given);
+        }
     }
 }
 
@@ -359,6 +394,11 @@ cudnnStatus_t stand_in_cudnn_set(cudnnBackendDescriptor_t descriptor,
     if (type == CUDNN_TYPE_HANDLE || name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) {
         return take_handle(target, given);
     }
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG &&
+        given_descriptor(given)->operation.graph) {
+        target->operation = given_descriptor(given)->operation;
+        return CUDNN_STATUS_SUCCESS;
+    }
     const cudnnStatus_t status = real_set(descriptor, name, type, count, values);
     if (status == CUDNN_STATUS_SUCCESS) {
         remember(target, given);
@@ -366,12 +406,19 @@ cudnnStatus_t stand_in_cudnn_set(cudnnBackendDescriptor_t descriptor,
     return status;
 }
 
+static bool has_made_up_engine(const shadow *described) {
+    return described->operation.graph && described->kind != CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR;
+}
+
 cudnnStatus_t stand_in_cudnn_get(cudnnBackendDescriptor_t descriptor,
                                  cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                                  int64_t room, int64_t *count, void *values) {
     STAND_IN_LOCKED;
     const shadow *source = shadow_of(descriptor);
-    const cudnnStatus_t status = real_get(descriptor, name, type, room, count, values);
+    const cudnnStatus_t status =
+        has_made_up_engine(source)
+            ? stand_in_engine_get(&source->operation, name, count ? count : &(int64_t){0}, values)
+            : real_get(descriptor, name, type, room, count, values);
     if (status == CUDNN_STATUS_SUCCESS && values &&
         (name == CUDNN_ATTR_ENGINEHEUR_RESULTS || name == CUDNN_ATTR_ENGINECFG_ENGINE)) {
         const cudnnBackendDescriptor_t *filled = values;
@@ -385,6 +432,11 @@ cudnnStatus_t stand_in_cudnn_get(cudnnBackendDescriptor_t descriptor,
 cudnnStatus_t stand_in_cudnn_finalize(cudnnBackendDescriptor_t descriptor) {
     STAND_IN_LOCKED;
     shadow *target = shadow_of(descriptor);
+    if (has_made_up_engine(target)) {
+        const cudnnStatus_t outcome = stand_in_engine_finalize(target->kind, &target->operation);
+        target->is_final = outcome == CUDNN_STATUS_SUCCESS;
+        return outcome;
+    }
     if (target->kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR && target->operation.has_handle) {
         supply_card(descriptor);
     }

@@ -6,18 +6,14 @@
 #include <cudnn.h>
 
 #include "convolution.h"
+#include "graph.h"
 
-enum { STAND_IN_MAX_PACKED = 8 };
-
-typedef struct stand_in_tensor {
-    stand_in_view view;
-    int64_t uid;
-    int64_t alignment;
-} stand_in_tensor;
+enum { STAND_IN_MAX_PACKED = 16 };
 
 /* An operation, handed on from descriptor to descriptor as far as the plan. */
 typedef struct stand_in_operation {
     bool exists;
+    const stand_in_graph *graph; /* NULL for a convolution */
     stand_in_convolution convolution;
     int64_t uids[STAND_IN_ROLES];
     int64_t alignments[STAND_IN_ROLES];
@@ -43,5 +39,8 @@ void stand_in_cudnn_check_handle(cudnnHandle_t handle, const char *call);
 /* Both fail unless the descriptor is of that kind and finalised. */
 const stand_in_operation *stand_in_plan_operation(cudnnBackendDescriptor_t plan);
 const stand_in_pack *stand_in_variant_pack(cudnnBackendDescriptor_t pack);
+
+/* Fails unless the UID is in the pack once. */
+void *stand_in_pack_pointer(const stand_in_pack *pack, int64_t uid);
 
 #endif

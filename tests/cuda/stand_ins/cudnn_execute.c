@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cards.h"
-#include "cudnn_descriptors.h"
+#include "cudnn_graphs.h"
 #include "queue.h"
 #include "schedule.h"
 
@@ -59,7 +59,7 @@ static void run_execution(void *closure) {
     free(job);
 }
 
-static void *pointer_for(const stand_in_pack *pack, int64_t uid) {
+void *stand_in_pack_pointer(const stand_in_pack *pack, int64_t uid) {
     void *pointer = NULL;
     int matches = 0;
     for (int64_t index = 0; index < pack->uid_count; index++) {
@@ -101,20 +101,23 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const stand_in_operation *operation = stand_in_plan_operation(executionPlan);
     STAND_IN_REQUIRE(operation->has_handle, "%s: the plan's graph had no handle", __func__);
     const stand_in_pack *pack = stand_in_variant_pack(variantPack);
+    static const char *const engines[] = {"any", "deterministic", NULL};
+    STAND_IN_REQUIRE(!operation->is_nondeterministic ||
+                         stand_in_choice("STAND_IN_ENGINES", engines) == 0,
+                     "%s: the plan's engine is noted NONDETERMINISTIC", __func__);
+    if (operation->graph) {
+        return stand_in_engine_execute(operation, pack, handle->stream);
+    }
     STAND_IN_REQUIRE(pack->uid_count == STAND_IN_ROLES && pack->pointer_count == STAND_IN_ROLES,
                      "%s: the pack must have three UIDs and three pointers", __func__);
     execution job = {operation->convolution, pack->workspace, operation->workspace_bytes};
     for (stand_in_role role = 0; role < STAND_IN_ROLES; role++) {
         STAND_IN_REQUIRE(operation->uids[role] != operation->uids[(role + 1) % STAND_IN_ROLES],
                          "%s: two tensors have UID %" PRId64, __func__, operation->uids[role]);
-        job.convolution.tensors[role].data = pointer_for(pack, operation->uids[role]);
+        job.convolution.tensors[role].data = stand_in_pack_pointer(pack, operation->uids[role]);
     }
     stand_in_convolution_check(&job.convolution);
     check_memory(&job, operation->alignments);
-    static const char *const engines[] = {"any", "deterministic", NULL};
-    STAND_IN_REQUIRE(!operation->is_nondeterministic ||
-                         stand_in_choice("STAND_IN_ENGINES", engines) == 0,
-                     "%s: the plan's engine is noted NONDETERMINISTIC", __func__);
     stand_in_enqueue(handle->stream, run_execution, stand_in_duplicate(&job, sizeof job));
     return CUDNN_STATUS_SUCCESS;
 }

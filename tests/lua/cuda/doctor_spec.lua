@@ -11,10 +11,16 @@ describe("dptlua doctor", function()
       for _, pattern in ipairs { "cuDNN 9", "NCCL 2", "GPU 0[^\n]*sm_", "GPU 1[^\n]*sm_" } do
          assert.matches(pattern, stdout)
       end
+      assert.matches("forward: fused by cuDNN\n[^\n]*backward: fused by cuDNN", stdout)
       local report = assert(stdout:match "cuda:0 against the CPU[^\n]*all agree(.*)", stdout)
       for name in pairs(dpt.ops) do
          assert.matches("\n  " .. name .. "%f[^%w_]", report)
       end
+   end)
+
+   it("says why attention is not fused, which is no failure", function()
+      local stdout = process.succeeded(doctor { STAND_IN_WRONG = "attention" }).stdout
+      assert.matches("forward: matrix products, since cuDNN's fused form is off by", stdout)
    end)
 
    it("fails, and names the op, when the card computes wrongly", function()

@@ -13,7 +13,8 @@ local SCRIPT = [[
    local ticks = 0
    require("dptlua.core").clock = function() ticks = ticks + 1e-6 return ticks end
 
-   local args = dpt.cli("Count", { batch = 4, epochs = 1 }):parse()
+   local defaults = { batch = 4, epochs = 1, vit = false, recompute = false }
+   local args = dpt.cli("Count", defaults):parse()
    local train = dpt.data.open(args):map { dpt.transforms.normalize(128, 64) }
    local function conv() return nn.Conv2d { 8, padding = "same" } end
    local model = nn.Sequential {
@@ -21,6 +22,12 @@ local SCRIPT = [[
       nn.Residual { conv(), nn.BatchNorm() }, nn.ReLU(),
       nn.GlobalAvgPool(), nn.Dropout { 0.1 }, nn.Dense { 3 },
    }
+   if args.vit then -- with enough tokens for fused attention
+      train = dpt.data.open(args):map { dpt.transforms.resize(24), dpt.transforms.scale(1 / 255) }
+      model = dpt.models.vit {
+         3, patch = 4, width = 32, depth = 2, heads = 2, mlp = 64, recompute = args.recompute,
+      }
+   end
    local optimizer = dpt.optim.Adam { lr = dpt.schedule.cosine { 1e-3 } }
    local run <close> = dpt.run { args = args, model = model, optimizer = optimizer, train = train }
 
@@ -58,7 +65,7 @@ local SCRIPT = [[
 
 local DATA = noise(56)
 
-local function check_steady(flags, options)
+local function check_steady(flags, options, is_fused)
    stand_in.trace(options)
    local words = { "--data", DATA, "--device", "cuda", table.unpack(flags) }
    local cwd = process.succeeded(process.script(SCRIPT, words, options)).cwd
@@ -68,7 +75,8 @@ local function check_steady(flags, options)
       local steady = seen.steady
       assert.is_true(steady.launch > 0)
       assert.equal(options.ranks ~= nil, steady.nccl ~= nil)
-      steady.launch, steady.nccl = nil, nil
+      assert.equal(is_fused or false, steady.attention ~= nil)
+      steady.launch, steady.nccl, steady.attention = nil, nil, nil
       assert.same({ malloc = 0, free = 0, host_alloc = 0, stall = 0 }, steady)
    end
 end
@@ -81,5 +89,13 @@ describe("a steady step, with its loading and logging, has no allocation and no 
    it("on two ranks in bf16, with synchronised batch norm", function()
       local options = stand_in.two_ranks { STAND_IN_PRIORITY = "reduce" }
       check_steady({ "--dtype", "bf16", "--sync-bn" }, options)
+   end)
+
+   it("for a ViT in f32", function()
+      check_steady({ "--vit" }, {})
+   end)
+
+   it("for a ViT that recomputes, on two ranks with fused attention", function()
+      check_steady({ "--vit", "--recompute", "--dtype", "bf16" }, stand_in.two_ranks(), true)
    end)
 end)

@@ -83,6 +83,7 @@ return {
          sample("heads of one feature", normal { 1, 7, 3 * 3 }, 3),
          sample("no rows", normal { 0, 5, 3 * 4 }, 2),
          sample("several blocks of queries", normal { 1, 197, 3 * 6 }, 2),
+         sample("a shape that cuDNN fuses", normal { 2, 37, 3 * 32 }, 2),
          sample("scores that would overflow exp", normal({ 1, 9, 3 * 4 }, 0, 30), 1):with {
             forward_only = true,
             tolerance = 1e-3,

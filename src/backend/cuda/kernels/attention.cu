@@ -1,6 +1,6 @@
 /* What lies around and between attention's matrix products: moving heads to and from dense padded
  * matrices, and the softmax, with a team for each query. Whatever is padding is written as 0. */
-#include "backend/cuda/attention.h"
+#include "backend/cuda/attention_products.h"
 #include "backend/cuda/kernels/divisor.cuh"
 #include "backend/cuda/kernels/team.cuh"
 

@@ -1,7 +1,6 @@
-/* Attention's forms, and our kernels for the one that is made of matrix products. C and CUDA C++
- * both include this. */
-#ifndef DPT_BACKEND_CUDA_ATTENTION_H
-#define DPT_BACKEND_CUDA_ATTENTION_H
+/* Attention as matrix products, and our kernels for it. C and CUDA C++ both include this. */
+#ifndef DPT_BACKEND_CUDA_ATTENTION_PRODUCTS_H
+#define DPT_BACKEND_CUDA_ATTENTION_PRODUCTS_H
 
 #include "backend/cuda/card.h"
 
