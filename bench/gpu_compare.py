@@ -1,4 +1,4 @@
-"""Trains ResNet-34 in bf16 with dptlua and with this machine's PyTorch, in turn on one GPU, and
+"""Trains a job's model in bf16 with dptlua and with this machine's PyTorch, in turn on one GPU, and
 compares their speed and peak device memory. The exit status is 1 if any run failed."""
 
 import argparse
@@ -8,15 +8,18 @@ import math
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import machine
 import report
 from compare import measure_in_turn, positive
-from jobs import GPU_JOB
+from jobs import GPU_JOB, JOBS
 from modes import BENCH, ROOT, Command, Measurement, Mode, RunFailed, execute
 
-TARGET = 1.15  # times the speed of the fastest peer
+TARGET = 1.15  # times the speed of the fastest peer, for GPU_JOB
+
+GPU_JOBS = {job.name: job for job in [GPU_JOB, replace(JOBS["vit_b16"], batch=128)]}
 
 MODES = {
     mode.name: mode
@@ -32,14 +35,17 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     add("--device", required=True, help="cuda or cuda:N")
+    add("--job", choices=GPU_JOBS, default=GPU_JOB.name, help="default: %(default)s")
     add("--modes", nargs="+", choices=MODES, default=list(MODES), help="default: all")
     add("--repeats", type=positive, default=3, help="runs of each mode (default: 3)")
     add("--warm-up", type=positive, default=20, help="steps that are not timed (default: 20)")
     add("--steps", type=positive, default=100, help="timed steps (default: 100)")
-    add("--size", type=positive, default=GPU_JOB.size, help="default: %(default)s")
-    add("--batch", type=positive, default=GPU_JOB.batch, help="default: %(default)s")
+    add("--size", type=positive, help="default: the job's")
+    add("--batch", type=positive, help="default: the job's")
     add("--dptlua", type=Path, default=ROOT / "dptlua", help="the executable (default: ./dptlua)")
     args = parser.parse_args()
+    job = GPU_JOBS[args.job]
+    args.job = replace(job, size=args.size or job.size, batch=args.batch or job.batch)
     if not args.dptlua.is_file():
         parser.error(f"{args.dptlua} is missing; run make")
     args.dptlua = args.dptlua.resolve()
@@ -61,7 +67,7 @@ def describe(args: argparse.Namespace) -> str:
     return (
         f"Hardware: {card.strip()}; {len(os.sched_getaffinity(0))} processors\n"
         f"Software: {machine.first_line_of(args.dptlua, '--version')}; PyTorch {torch_version}\n"
-        f"{GPU_JOB.name}: {args.size} px, batch {args.batch}, bf16, "
+        f"{args.job.name}: {args.job.size} px, batch {args.job.batch}, bf16, "
         f"{args.steps} timed steps after {args.warm_up}"
     )
 
@@ -71,11 +77,12 @@ def last_json(command: Command) -> dict:
 
 
 def job_flags(args: argparse.Namespace) -> Command:
-    return ["--device", args.device, "--size", args.size, "--batch", args.batch]
+    return ["--device", args.device, "--size", args.job.size, "--batch", args.job.batch]
 
 
 def run_dptlua(args: argparse.Namespace) -> Measurement:
-    command = [args.dptlua, BENCH / "timed.lua", args.warm_up, GPU_JOB.script, *job_flags(args)]
+    command = [args.dptlua, BENCH / "timed.lua", args.warm_up, args.job.script, *job_flags(args)]
+    command += args.job.flags
     command += ["--synthetic", "--dtype", "bf16", "--steps", args.warm_up + args.steps, "--quiet"]
     with tempfile.TemporaryDirectory() as folder:
         timed = last_json([*command, "--out", folder])
@@ -84,16 +91,17 @@ def run_dptlua(args: argparse.Namespace) -> Measurement:
         raise RunFailed(f"it ran other steps, or on another device, than it was asked to: {timed}")
     if not isinstance(summary.get("loss"), (int, float)) or not math.isfinite(summary["loss"]):
         raise RunFailed(f"the loss is {summary.get('loss')}")
-    return Measurement(args.steps * args.batch / timed["seconds"], summary["peak_device_memory_mb"])
+    images = args.steps * args.job.batch
+    return Measurement(images / timed["seconds"], summary["peak_device_memory_mb"])
 
 
 def measure(mode: Mode, args: argparse.Namespace) -> Measurement:
     if not mode.is_peer:
         return run_dptlua(args)
-    command = [sys.executable, BENCH / "gpu_peer.py", *job_flags(args)]
+    command = [sys.executable, BENCH / "gpu_peer.py", "--job", args.job.name, *job_flags(args)]
     command += ["--warm-up", args.warm_up, "--steps", args.steps]
     result = last_json(command + (["--compile"] if mode.compiled else []))
-    return Measurement(args.steps * args.batch / result["seconds"], result["peak_memory_mb"])
+    return Measurement(args.steps * args.job.batch / result["seconds"], result["peak_memory_mb"])
 
 
 def conclusion(outcomes: list[report.Outcome], args: argparse.Namespace) -> str:
@@ -105,7 +113,7 @@ def conclusion(outcomes: list[report.Outcome], args: argparse.Namespace) -> str:
     fastest = max(peers, key=lambda peer: peer.speed)
     ratio = own.speed / fastest.speed
     text = f"{ratio:.3f}x the speed of the fastest peer ({fastest.mode.description})"
-    if (args.size, args.batch) != (GPU_JOB.size, GPU_JOB.batch):
+    if args.job != GPU_JOB:
         return text
     return f"{text}; the target of {TARGET}x is {'met' if ratio >= TARGET else 'MISSED'}"
 

@@ -11,7 +11,7 @@ import time
 
 import torch
 import torch.nn.functional as F
-from jobs import GPU_JOB
+from jobs import JOBS
 from peer import build_model, peak_memory_mb
 
 MEBIBYTE = 2**20
@@ -19,6 +19,7 @@ MEBIBYTE = 2**20
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--job", choices=JOBS, required=True)
     for name in ("--size", "--batch", "--warm-up", "--steps"):
         parser.add_argument(name, type=int, required=True)
     parser.add_argument("--device", type=torch.device, required=True, help="cpu tries this script")
@@ -36,10 +37,11 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(0)
 
-    model = build_model(GPU_JOB).to(device)
+    job = JOBS[args.job]
+    model = build_model(job).to(device)
     images = torch.randn(args.batch, args.size, args.size, 3, device=device, dtype=torch.bfloat16)
     images = images.permute(0, 3, 1, 2)
-    labels = torch.randint(GPU_JOB.classes, (args.batch,), device=device)
+    labels = torch.randint(job.classes, (args.batch,), device=device)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, eps=1e-7, fused=True)
     if args.compile:
         model.compile()
