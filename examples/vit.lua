@@ -61,7 +61,11 @@ assert(
    "--initial-epoch needs --weights"
 )
 
--- The data.
+local saved = (args.evaluate or weights:find "%.h5$") and dpt.load(args.evaluate or weights)
+assert(args.evaluate or not (saved and given.dropout), "a saved model keeps its own --dropout")
+
+-- The data. A model is scored by the numbers that it gave the classes, of which some may be absent.
+local class_names = args.evaluate and saved.classes and saved.classes[1] and saved.classes
 local has_subsets = args.data and (given.train_subset or given.val_subset)
 local function shards(subset)
    return has_subsets and ("%s/%s-*"):format(args.data, subset) or nil
@@ -70,12 +74,13 @@ local train, valid = dpt.data.open(args, {
    data = shards(args.train_subset),
    val_data = not (args.val_data or args.val_split) and shards(args.val_subset) or nil,
    label_offset = args.label_offset or "imagenet", -- 1 for shards with ImageNet's keys
+   class_names = args.class_names or class_names,
 })
 
 -- The model.
 local model
-if args.evaluate or weights:find "%.h5$" then
-   model = dpt.load(args.evaluate or weights)
+if saved then
+   model = saved
 elseif weights ~= "none" then
    model = dpt.load(weights, {
       classes = #train.classes,
@@ -103,14 +108,16 @@ end
 
 local last = model.preprocessing and model.preprocessing[#model.preprocessing]
 local normalize = last and last.type == "normalize" and last or T.normalize(127.5, 127.5)
+local first = model.preprocessing and model.preprocessing[1]
+local channels = first and first.type == "channels" and first or T.channels(3)
 local plain = {
-   T.channels(3),
+   channels,
    T.resize(args.size, { short_side = true, method = "antialias" }),
    T.center_crop(args.size),
    normalize,
 }
 local augmented = {
-   T.channels(3),
+   channels,
    T.affine { rotation = 15, probability = 0.75 },
    T.random_resized_crop(
       args.size,
@@ -149,6 +156,7 @@ elseif args.dump then
          tensors[array.name], tensors[array.name .. ".grad"] = array.tensor, array.tensor.grad
       end
    end
+   assert(next(tensors), ("--dump %s matches no layer or array"):format(args.dump))
    tensors.images, tensors.labels = x, y
    return dpt.dist.rank() == 0 and dpt.io.save("dump.h5", tensors)
 end

@@ -125,6 +125,32 @@ describe("examples/vit.lua", function()
       checks.near(first["block2.mlp"], second["block2.mlp"], 0)
    end)
 
+   it("trains grey weights, and scores a folder that lacks some of their classes", function()
+      local arrays = dpt.io.load(FIXTURES .. "pretrained/google.npz")
+      arrays["embedding/kernel"] = dpt.randn { 4, 4, 1, 12 }
+      local weights = files.temp_folder() .. "/grey.safetensors"
+      dpt.io.save(weights, arrays)
+      local function photos(names)
+         local folder = files.temp_folder()
+         for name in names:gmatch "%S+" do
+            assert(require("lfs").mkdir(folder .. "/" .. name))
+            files.write(folder .. "/" .. name .. "/1.jpg", files.read(FIXTURES .. "images/rgb.jpg"))
+         end
+         return folder
+      end
+      local out = train(("--epochs 1 --weights %s --data %s"):format(weights, photos "a b c d"))
+      local model, few = out .. "/model.h5", photos "d"
+      local scored = process.succeeded(run(("--evaluate %s --data %s"):format(model, few))).stdout
+      local evaluated = process.succeeded(process.dptlua { "eval", model, "--data", few }).stdout
+      assert.equal(assert(evaluated:match "loss [%d.]+"), scored:match "loss [%d.]+")
+      assert.matches(
+         "keeps its own --dropout",
+         run("--dropout 0 --weights " .. model).stderr,
+         1,
+         true
+      )
+   end)
+
    it("refuses what cannot work", function()
       local cases = {
          ["--model ViT-X"] = "no model ViT-X",
@@ -132,6 +158,7 @@ describe("examples/vit.lua", function()
          [WEIGHTS .. "--size 10"] = "patch size of 4 must divide",
          ["--model mini --initial-epoch 2"] = "needs --weights",
          [WEIGHTS .. "--initial-epoch 10"] = "leaves none of the 10 epochs",
+         [WEIGHTS .. "--dump absent"] = "matches no layer or array",
          ["--model mini --train-subset absent"] = "absent-*",
       }
       for flags, complaint in pairs(cases) do
