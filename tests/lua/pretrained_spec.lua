@@ -8,6 +8,8 @@ local published = require "support.published"
 
 local FIXTURES = files.root .. "/tests/fixtures/pretrained"
 local TIMM = FIXTURES .. "/timm.safetensors"
+local TRANSFORMERS = FIXTURES .. "/transformers/model.safetensors"
+local CONFIG = files.read(FIXTURES .. "/transformers/config.json")
 local expected = dpt.io.load(FIXTURES .. "/expected.safetensors")
 
 local function load(source, options)
@@ -16,9 +18,9 @@ local function load(source, options)
    return dpt.load(source:find "^/" and source or FIXTURES .. "/" .. source, options)
 end
 
---- The file of the timm model, after a change to its arrays.
-local function changed(change)
-   local arrays, path = dpt.io.load(TIMM), files.temp_folder() .. "/changed.safetensors"
+--- A file, by default the timm model's, after a change to its arrays.
+local function changed(change, original)
+   local arrays, path = dpt.io.load(original or TIMM), files.temp_folder() .. "/changed.safetensors"
    change(arrays)
    dpt.io.save(path, arrays)
    return path
@@ -66,6 +68,41 @@ describe("a published ViT gives PyTorch's logits", function()
       local resize = dpt.transforms.resize(10, { method = "bicubic", short_side = true })
       assert.same(resize, model.preprocessing[2])
       assert.same(dpt.transforms.center_crop { 8, 8 }, model.preprocessing[3])
+   end)
+
+   it("from timm, with the heads that its name implies", function()
+      local model = load(folder_with(TIMM, { architecture = "vit_tiny_patch16_224" }))
+      checks.near(expected.timm, model(expected.x), 1e-5)
+   end)
+
+   it("from the state_dict of transformers 5", function()
+      local renames = {
+         { "encoder%.layer", "layers" },
+         { "attention%.attention%.(.)%l+", "attention.%1_proj" },
+         { "attention%.output%.dense", "attention.o_proj" },
+         { "intermediate%.dense", "mlp.fc1" },
+         { "output%.dense", "mlp.fc2" },
+      }
+      local path = changed(function(arrays)
+         for name, array in pairs(dpt.io.load(TRANSFORMERS)) do
+            arrays[name] = nil
+            for _, rename in ipairs(renames) do
+               name = name:gsub(rename[1], rename[2])
+            end
+            arrays[name] = array
+         end
+      end, TRANSFORMERS)
+      checks.near(expected.transformers, load(folder_with(path, CONFIG))(expected.x), 1e-5)
+   end)
+
+   it("from transformers, whose classifier passes over a pooler", function()
+      local path = changed(function(arrays)
+         arrays["vit.pooler.dense.weight"] = dpt.randn { 12, 12 }
+         arrays["vit.pooler.dense.bias"] = dpt.randn { 12 }
+      end, TRANSFORMERS)
+      local model, report = load(folder_with(path, CONFIG))
+      checks.near(expected.transformers, model(expected.x), 1e-5)
+      assert.same({ "pooler.dense.bias", "pooler.dense.weight" }, report.skipped)
    end)
 
    it("from Google's npz", function()
@@ -116,6 +153,45 @@ for _, name in ipairs { "resnet18", "resnet34", "resnet50" } do
    end)
 end
 
+describe("published preprocessing", function()
+   local function with_channels(count)
+      local path = changed(function(arrays)
+         arrays["patch_embed.proj.weight"] = dpt.randn { 12, count, 4, 4 }
+      end)
+      local images = { mean = { 0.2, 0.4, 0.6 }, std = { 0.1, 0.1, 0.4 } }
+      return load(
+         folder_with(path, { architecture = "vit_tiny_patch4_8", pretrained_cfg = images })
+      )
+   end
+
+   it("averages values for colours over a grey image", function()
+      local normalize = table.remove(with_channels(1).preprocessing)
+      checks.near({ 102, 51 }, { normalize.mean, normalize.std }, 1e-9)
+   end)
+
+   it("is absent when the input is no image", function()
+      local model = with_channels(4)
+      assert.is_nil(model.preprocessing)
+      assert.same({ 1, 5 }, model(dpt.zeros { 1, 8, 8, 4 }):shape())
+   end)
+
+   it("keeps the whole of an image that has the model's oblong size", function()
+      local model = load("google.npz", { size = { 8, 16 } })
+      assert.same(
+         dpt.transforms.resize({ 8, 16 }, { method = "antialias" }),
+         model.preprocessing[2]
+      )
+   end)
+end)
+
+it("the name of a lone output is not given to the other class", function()
+   local path = changed(function(arrays)
+      arrays["head.weight"], arrays["head.bias"] = dpt.zeros { 1, 12 }, dpt.zeros { 1 }
+   end)
+   local config = { architecture = "vit_tiny_patch4_8", label_names = { "cat" } }
+   assert.is_nil(load(folder_with(path, config)).classes)
+end)
+
 it("a load says what it replaced and resized", function()
    local code = ("dpt.load(%q, { classes = 3, size = 12 })"):format(FIXTURES .. "/transformers")
    local said = process.succeeded(process.dptlua { "-e", code }).stderr
@@ -155,6 +231,13 @@ describe("a load refuses", function()
 
    it("a size that the patch does not divide", function()
       refuses("transformers", { size = 10 }, "patch size of 4", "10 x 10")
+   end)
+
+   it("oblong patches", function()
+      local path = changed(function(arrays)
+         arrays["patch_embed.proj.weight"] = dpt.zeros { 12, 3, 2, 4 }
+      end)
+      refuses(path, { heads = 3 }, "patches of 2 x 4")
    end)
 
    it("to guess the heads or the classes", function()

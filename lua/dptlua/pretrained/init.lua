@@ -151,7 +151,8 @@ local function fill(model, source, plan, settings)
       local values <close> = core.broadcast("the load of " .. entry.name, entry.tensor, 0)
       entry.tensor:assign(values)
    end
-   local names = plan.facts.classes
+   -- A lone output is the probability of a second class, so its one name would label the first.
+   local names = plan.design.classes ~= 1 and plan.facts.classes
    model_file.attach(model, {
       classes = #report.new == 0 and names and #names == plan.design.classes and names or nil,
       preprocessing = published.transforms(plan.facts, size, plan.design.channels),

@@ -24,6 +24,9 @@ local METHODS = {
    bicubic = "bicubic",
 }
 
+--- By the size in a ViT's name, which holds whatever `model_args` says of its width.
+local TIMM_HEADS = { tiny = 3, small = 6, base = 12, large = 16, huge = 16, giant = 16 }
+
 --- How images were prepared for a model.
 ---@class dpt.Preparation
 ---@field method? dpt.ResizeMethod
@@ -113,7 +116,8 @@ end
 ---@return dpt.Published
 local function from_timm(config)
    local architecture = tostring(config.architecture)
-   local is_vit = architecture:find "^vit_%a+_patch%d+_%d+$"
+   local vit_size = architecture:match "^vit_(%a+)_patch%d+_%d+$"
+   local is_vit = vit_size ~= nil
    if not (is_vit or architecture:find "^resnet%d+$") then
       local text =
          "its architecture is %s; of timm's, dptlua reads plain ViTs and resnet18, 34 and 50"
@@ -131,7 +135,8 @@ local function from_timm(config)
       require_among(images, "crop_pct", 1)
    end
    return {
-      heads = arguments.num_heads and options.check("num_heads", arguments.num_heads, "count"),
+      heads = arguments.num_heads and options.check("num_heads", arguments.num_heads, "count")
+         or TIMM_HEADS[vit_size],
       size = (arguments.img_size or images.input_size)
          and size_of("input_size", arguments.img_size or images.input_size),
       classes = class_names("label_names", config.label_names),
@@ -189,20 +194,38 @@ function published.read_config(folder, source)
    end)
 end
 
---- The transforms that prepare images of any size and kind.
+--- Values for colours often go with a network for grey images; timm then takes their mean too.
+---@param values number|number[]
+---@param channels integer
+---@return number|number[]
+local function for_channels(values, channels)
+   if channels > 1 or type(values) ~= "table" or #values ~= 3 then
+      return values
+   end
+   return (values[1] + values[2] + values[3]) / 3
+end
+
+--- The transforms that prepare images of any size and kind, if the network's inputs are images.
 ---@param how dpt.Preparation
 ---@param size integer[]
 ---@param channels integer
----@return dpt.Transform[]
+---@return dpt.Transform[]?
 function published.transforms(how, size, channels)
-   local transforms = { T.resize(size, { method = how.method }) }
-   if how.crop then
-      local side = math.floor(math.max(size[1], size[2]) / math.min(how.crop, 1) + 1e-9)
-      transforms =
-         { T.resize(side, { method = how.method, short_side = true }), T.center_crop(size) }
+   if channels ~= 1 and channels ~= 3 then
+      return nil
    end
-   table.insert(transforms, 1, T.channels(channels))
-   table.insert(transforms, T.normalize(how.mean, how.std))
+   local transforms = { T.channels(channels), T.resize(size, { method = how.method }) }
+   if how.crop then
+      local share = math.min(how.crop, 1)
+      local sides = { math.floor(size[1] / share + 1e-9), math.floor(size[2] / share + 1e-9) }
+      -- For an oblong, any length of the short side would lose most of some images, or pad them.
+      transforms[2] = size[1] == size[2]
+            and T.resize(sides[1], { method = how.method, short_side = true })
+         or T.resize(sides, { method = how.method })
+      transforms[3] = T.center_crop(size)
+   end
+   local mean, std = for_channels(how.mean, channels), for_channels(how.std, channels)
+   table.insert(transforms, T.normalize(mean, std))
    return transforms
 end
 

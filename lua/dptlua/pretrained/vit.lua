@@ -9,21 +9,27 @@ local vit = { name = "ViT" }
 --- Google's, which its files do not carry.
 vit.defaults = { method = "antialias", crop = 1, mean = 127.5, std = 127.5 }
 
-vit.head = { "^head[./]", "^classifier%." }
+vit.head = { "^head[./]", "^classifier%.", "^pooler%." }
 vit.ignored = { "mask_token$" }
 vit.options = { "dropout", "heads", "recompute" }
 
 --- The published sizes whose heads have 64 features. timm's files do not say how many they have.
 local HEAD_SIZE, USUAL_WIDTHS = 64, { [192] = true, [384] = true, [768] = true, [1024] = true }
 
+--- Layouts that share their embeddings' names differ in those of their blocks.
 ---@param arrays dpt.PublishedArrays
 ---@return dpt.VitLayout?
 local function layout_of(arrays)
+   local first
    for _, layout in ipairs(LAYOUTS) do
       if arrays:has(layout.class) or arrays:has(layout.positions) then
-         return layout
+         if arrays:has(layout.block:format(0) .. layout.qkv[1] .. layout.fields.weight) then
+            return layout
+         end
+         first = first or layout
       end
    end
+   return first
 end
 
 ---@param arrays dpt.PublishedArrays
@@ -71,7 +77,13 @@ function vit.design(arrays, facts)
       local bias = first .. layout.qkv[1] .. layout.fields.bias
       heads = arrays:shape(bias, 2)[1]
    end
-   local grid = grid_of(arrays, patch, facts.size)
+   local patch_width = kernel[layout.is_flax and 2 or 4]
+   if patch_width ~= patch then
+      local text = "%s has patches of %d x %d pixels, and dptlua reads only square ones"
+      errors.raise(text, arrays.path, patch, patch_width)
+   end
+   local grid, classes = grid_of(arrays, patch, facts.size), outputs_of(layout.layers.head)
+   local skips_pre_logits = classes and layout.head_skips_pre_logits
    return {
       options = {
          patch = patch,
@@ -79,11 +91,11 @@ function vit.design(arrays, facts)
          depth = math.max(arrays:count(layout.blocks), 1),
          heads = heads or USUAL_WIDTHS[width] and width // HEAD_SIZE or nil,
          mlp = outputs_of(first .. layout.in_block["mlp.expand"]),
-         pre_logits = outputs_of(layout.layers.pre_logits),
+         pre_logits = not skips_pre_logits and outputs_of(layout.layers.pre_logits) or nil,
          epsilon = facts.epsilon,
       },
       channels = channels,
-      classes = outputs_of(layout.layers.head),
+      classes = classes,
       size = { grid[1] * patch, grid[2] * patch },
    }
 end

@@ -9,23 +9,26 @@
 ---@field in_block table<string, string>
 ---@field qkv string[] one packed array, or three
 ---@field fields table<string, string> ours to theirs
+---@field head_skips_pre_logits boolean? a file may have both, but the head reads the final norm
 ---@field is_flax boolean? kernels have inputs first, and attention's have a dimension for the heads
 
 local TORCH_FIELDS = { weight = ".weight", bias = ".bias", scale = ".weight", shift = ".bias" }
+local TRANSFORMERS_LAYERS = {
+   patches = "embeddings.patch_embeddings.projection",
+   norm = "layernorm",
+   pre_logits = "pooler.dense",
+   head = "classifier",
+}
 
 ---@type dpt.VitLayout[]
 return {
-   { -- transformers
+   { -- transformers' files
       blocks = "^encoder%.layer%.(%d+)%.",
       block = "encoder.layer.%d.",
       class = "embeddings.cls_token",
       positions = "embeddings.position_embeddings",
-      layers = {
-         patches = "embeddings.patch_embeddings.projection",
-         norm = "layernorm",
-         pre_logits = "pooler.dense",
-         head = "classifier",
-      },
+      layers = TRANSFORMERS_LAYERS,
+      head_skips_pre_logits = true,
       in_block = {
          ["attention.norm"] = "layernorm_before",
          ["attention.heads"] = "attention.output.dense",
@@ -34,6 +37,23 @@ return {
          ["mlp.project"] = "output.dense",
       },
       qkv = { "attention.attention.query", "attention.attention.key", "attention.attention.value" },
+      fields = TORCH_FIELDS,
+   },
+   { -- the state_dict of transformers 5
+      blocks = "^layers%.(%d+)%.",
+      block = "layers.%d.",
+      class = "embeddings.cls_token",
+      positions = "embeddings.position_embeddings",
+      layers = TRANSFORMERS_LAYERS,
+      head_skips_pre_logits = true,
+      in_block = {
+         ["attention.norm"] = "layernorm_before",
+         ["attention.heads"] = "attention.o_proj",
+         ["mlp.norm"] = "layernorm_after",
+         ["mlp.expand"] = "mlp.fc1",
+         ["mlp.project"] = "mlp.fc2",
+      },
+      qkv = { "attention.q_proj", "attention.k_proj", "attention.v_proj" },
       fields = TORCH_FIELDS,
    },
    { -- timm
