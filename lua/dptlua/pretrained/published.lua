@@ -158,7 +158,7 @@ local function from_transformers(config, images)
    end
    require_among(config, "hidden_act", "gelu")
    require_among(config, "pooler_act", "tanh")
-   local rescaling = images.rescale_factor or 1 / FULL_SCALE ---@type number
+   local rescaling = images.rescale_factor or (1 / FULL_SCALE) ---@type number
    local scale = options.check("rescale_factor", rescaling, "positive")
    local factor = images.do_rescale == false and 1 or 1 / scale
    local normalizes = images.do_normalize ~= false
