@@ -33,6 +33,11 @@ target_link_options(incomplete_plugin PRIVATE LINKER:--no-as-needed)
 target_link_libraries(incomplete_plugin PRIVATE absent)
 set_target_properties(incomplete_plugin PROPERTIES SKIP_BUILD_RPATH ON)
 
+# Under NVML's own name, in a folder that only its test searches.
+add_library(nvml_stand_in SHARED nvml.c)
+set_target_properties(nvml_stand_in PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
+
 # dptlua_add_stand_in_test(NAME SPEC [VARIABLE=VALUE...])
 function(dptlua_add_stand_in_test name spec)
   dptlua_add_test(cuda.${name} $<TARGET_FILE:dptlua> ${support}/run_spec.lua ${spec}
@@ -47,7 +52,8 @@ file(GLOB cuda_specs CONFIGURE_DEPENDS ${spec_folder}/cuda/*_spec.lua)
 foreach(spec IN LISTS cuda_specs)
   cmake_path(GET spec STEM name)
   dptlua_add_stand_in_test(${name} ${spec}
-    DPTLUA_INCOMPLETE_PLUGIN=$<TARGET_FILE:incomplete_plugin>)
+    DPTLUA_INCOMPLETE_PLUGIN=$<TARGET_FILE:incomplete_plugin>
+    DPTLUA_NVML_FOLDER=$<TARGET_FILE_DIR:nvml_stand_in>)
 endforeach()
 
 # The CPU's own specs, on the device. The two tables run the same kernel templates, so between

@@ -51,6 +51,12 @@ describe("under a strategy", function()
       )
    end)
 
+   it("the checkpoint that is kept with the tests resumes to what its run came to", function()
+      local gap, batches = table.unpack((result_of "fixture"))
+      assert.near(0, gap, 1e-5)
+      assert.equal(18 - 8, batches)
+   end)
+
    it("background validation serves meanwhile, and changes no result", function()
       local foreground, background = result_of "foreground", result_of "background"
       assert.equal(0, foreground.steps_meanwhile)

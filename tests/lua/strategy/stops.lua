@@ -88,6 +88,18 @@ do -- From a checkpoint of the middle of a run, as after a crash, and from one o
    toy.report("from all-reduce", { epochs = #history, batches = toy.gather(#seen) })
 end
 
+do -- The fixture is this job's checkpoint after `steps = 4`.
+   local case = { name = "GEM", synchronous = true, sync_every = 2, momentum = 0.5 }
+   local fixture = os.getenv "DPTLUA_SOURCE" .. "/tests/fixtures/strategy_checkpoint_v1.h5"
+   local whole, resumed, seen = toy.model(), toy.model()
+   fit(case, { model = whole, epochs = 3 })
+   fit(case, { model = resumed, epochs = 3, resume = fixture })
+   toy.report(
+      "fixture",
+      { toy.gap(toy.weights(whole), toy.weights(resumed)), toy.gather(#seen)[1] }
+   )
+end
+
 do -- Each validation batch takes a while, in which a master that serves makes updates.
    for _, in_background in ipairs { false, true } do
       local scored, at_epoch_end, steps_meanwhile, run = {}, {}, 0, nil
