@@ -1,6 +1,7 @@
 """Trains the same model with dptlua and with PyTorch, in turn on the same cores, and compares their
-speed and peak memory. The job "loader" compares how fast they turn photos into batches. The exit
-status is 1 if any run failed."""
+speed and peak memory. The job "loader" compares how fast they turn photos into batches, and
+"strategies" compares all-reduce with masters and workers. The exit status is 1 if any run
+failed."""
 
 import argparse
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 import loading
 import machine
 import report
+import strategies
 from jobs import JOBS
 from modes import MODES, ROOT, Measurement, Mode, RunFailed, Setup, measure, profile_dptlua
 
@@ -26,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu"], help="for a GPU, see --device cuda --help")
-    add("--jobs", nargs="+", choices=[*JOBS, loading.NAME], help="default: all")
+    add("--jobs", nargs="+", choices=[*JOBS, loading.NAME, strategies.NAME], help="default: all")
     add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of training; default: all")
     add("--photos", type=Path, help="JPEG files for the loader (default: $DPTLUA_CORPUS/photos)")
     add("--repeats", type=positive, default=3, help="runs of each mode (default: 3)")
@@ -91,11 +93,13 @@ def main() -> int:
     dptlua = args.dptlua.resolve()
     print(machine.describe(cores, dptlua))
     succeeded = True
-    for name in args.jobs or [*JOBS, loading.NAME]:
+    for name in args.jobs or [*JOBS, loading.NAME, strategies.NAME]:
         if name in JOBS:
             job = JOBS[name]
             job = replace(job, size=args.size or job.size, batch=args.batch or job.batch)
             succeeded &= compare(Setup(job, args.steps, cores, dptlua), args)
+        elif name == strategies.NAME:
+            succeeded &= strategies.compare(dptlua, args.repeats)
         elif args.photos:
             succeeded &= loading.compare(len(cores), dptlua, args)
         else:

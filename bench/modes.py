@@ -87,12 +87,17 @@ def script_arguments(setup: Setup, threads: int, folder: str) -> Command:
     return [job.script, "--synthetic", *flags, "--threads", threads, "--quiet", "--out", folder]
 
 
-def mpirun(cores: list[int], command: Command) -> Command:
+def launcher() -> list[object]:
     launch: list[object] = ["mpirun", "--bind-to", "none", "--oversubscribe"]
     if os.geteuid() == 0:
         launch.append("--allow-run-as-root")
     if not shutil.which("ssh"):  # mpirun looks for it even when all ranks are on this host
         launch += ["--mca", "plm_rsh_agent", "false"]
+    return launch
+
+
+def mpirun(cores: list[int], command: Command) -> Command:
+    launch = launcher()
     for core in cores:
         launch += ["-np", 1, *pinned(core, command), ":"]
     return launch[:-1]
