@@ -7,6 +7,7 @@
 #   make fuzz                         fuzz the parsers briefly; ARGS go to libFuzzer
 #   make bench                        compare with PyTorch
 #   make bundle                       pack build/dptlua-bundle.tar.xz, for an offline GPU node
+#   make reference                    write docs/reference.md from the annotations
 #   make lint, make format, make clean
 
 RANKS ?= 1
@@ -27,7 +28,7 @@ define build-preset
 	cmake --build --preset $(1) --parallel $(JOBS) $(2)
 endef
 
-.PHONY: all run test sanitize fuzz bench bundle lint format clean
+.PHONY: all run test sanitize fuzz bench bundle reference lint format clean
 .NOTPARALLEL:
 
 all:
@@ -65,6 +66,10 @@ bundle:
 	rm -rf build/dptlua-bundle
 	bundle/stage build/release build/dptlua-bundle
 	bundle/pack build/dptlua-bundle build/dptlua-bundle.tar.xz
+
+reference: all
+	./dptlua -e 'io.write(require "dptlua.help.reference"())' >build/reference.md
+	mv build/reference.md docs/reference.md
 
 lint:
 	@.ci/lint
