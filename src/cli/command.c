@@ -9,7 +9,7 @@ const char dpt_command_help[] =
     "       dptlua COMMAND [ARGS]\n"
     "\n"
     "Runs a Lua script that can require \"dptlua\". With no script it opens the REPL,\n"
-    "or runs standard input if that is not a terminal.\n"
+    "or runs standard input if there is neither a terminal nor mpirun.\n"
     "\n"
     "Commands, each with a --help of its own:\n"
     "  train CONFIG.yaml      Run a job that is described in YAML.\n"
@@ -62,7 +62,7 @@ static int read_option(dpt_command *command, int index) {
     return 1;
 }
 
-dpt_command dpt_command_parse(int count, char **words, bool stdin_is_terminal) {
+dpt_command dpt_command_parse(int count, char **words, bool is_typed_to) {
     dpt_command command = {.count = count, .words = words};
     int index = 1;
     while (index < count && is_option(words[index]) && !command.complaint[0]) {
@@ -77,8 +77,8 @@ dpt_command dpt_command_parse(int count, char **words, bool stdin_is_terminal) {
     if (index < count) {
         command.script = index;
     } else if (!command.has_code && !command.interactive) {
-        command.interactive = stdin_is_terminal;
-        command.script_is_stdin = !stdin_is_terminal;
+        command.interactive = is_typed_to;
+        command.script_is_stdin = !is_typed_to;
     }
     return command;
 }

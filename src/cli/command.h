@@ -21,8 +21,9 @@ typedef struct dpt_command {
 
 extern const char dpt_command_help[];
 
-/* With nothing else to do, the command is the REPL on a terminal, and otherwise runs stdin. */
-dpt_command dpt_command_parse(int count, char **words, bool stdin_is_terminal);
+/* With nothing else to do, the command is the REPL if it `is_typed_to`, and otherwise runs stdin.
+ */
+dpt_command dpt_command_parse(int count, char **words, bool is_typed_to);
 
 /* The code of the next -e after the word `*position`, which starts as 0; NULL after the last. */
 const char *dpt_command_next_code(const dpt_command *command, int *position);

@@ -15,6 +15,7 @@ struct dpt_console {
     History *history;
     char *history_path; /* NULL without a home folder */
     const char *prompt;
+    dpt_completer completer;
     char *line;
     size_t capacity; /* of `line`, for getline */
 };
@@ -23,6 +24,27 @@ static const char *current_prompt(EditLine *editor) {
     dpt_console *console = NULL;
     el_get(editor, EL_CLIENTDATA, &console);
     return console->prompt;
+}
+
+static unsigned char complete(EditLine *editor, int key) {
+    (void)key;
+    dpt_console *console = NULL;
+    el_get(editor, EL_CLIENTDATA, &console);
+    const LineInfo *line = el_line(editor);
+    char *text = strndup(line->buffer, line->cursor - line->buffer);
+    if (!text) {
+        return CC_ERROR;
+    }
+    const dpt_completion completion = console->completer.complete(console->completer.state, text);
+    free(text);
+    if (completion.addition) {
+        return el_insertstr(editor, completion.addition) == 0 ? CC_REFRESH : CC_ERROR;
+    }
+    if (completion.choices) {
+        printf("\n%s\n", completion.choices);
+        return CC_REDISPLAY;
+    }
+    return CC_REFRESH_BEEP;
 }
 
 /* In the C locale libedit drops every character beyond ASCII. */
@@ -69,6 +91,8 @@ static bool open_editor(dpt_console *console) {
     el_set(console->editor, EL_SIGNAL, 1); /* restores the terminal before our handlers run */
     el_set(console->editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(console->editor, EL_BIND, "\\e[3~", "ed-delete-next-char", NULL);
+    el_set(console->editor, EL_ADDFN, "dptlua-complete", "Complete a name", complete);
+    el_set(console->editor, EL_BIND, "^I", "dptlua-complete", NULL);
     el_source(console->editor, NULL);
     return true;
 }
@@ -113,13 +137,17 @@ static bool read_edited(dpt_console *console) {
 }
 
 static bool read_plain(dpt_console *console) {
+    fputs(console->prompt, stdout);
+    fflush(stdout);
     clearerr(stdin);
     return getline(&console->line, &console->capacity, stdin) >= 0;
 }
 
-dpt_input dpt_console_read(dpt_console *console, const char *prompt, const char **line) {
+dpt_input dpt_console_read(dpt_console *console, const char *prompt, dpt_completer completer,
+                           const char **line) {
     fflush(stdout);
     console->prompt = prompt;
+    console->completer = completer;
     errno = 0;
     if (!(console->editor ? read_edited(console) : read_plain(console))) {
         return errno == EINTR ? DPT_INPUT_CANCELLED : DPT_INPUT_END;

@@ -132,10 +132,10 @@ static int run(dptlua_runtime *runtime, dpt_command *command) {
     if (command->help || command->version) {
         return inform(command);
     }
-    if (dptlua_job_size() > 1 && (command->interactive || command->script_is_stdin)) {
-        return fail("only one rank can read standard input; on several, give a script file or -e "
-                    "and leave out -i",
-                    EXIT_USAGE);
+    if (dptlua_job_size() > 1 && command->script_is_stdin) {
+        return fail(
+            "only one rank can read standard input; on several, give a script file, -e or -i",
+            EXIT_USAGE);
     }
     lua_State *L = dptlua_runtime_state(runtime);
     lua_pushcfunction(L, run_chunks);
@@ -143,20 +143,23 @@ static int run(dptlua_runtime *runtime, dpt_command *command) {
     if (dptlua_runtime_call(runtime, 1, 0) != DPTLUA_OK) {
         return fail(lua_tostring(L, -1), EXIT_FAILURE);
     }
-    if (command->interactive && !dpt_repl_run(runtime)) {
-        return fail("cannot open the REPL: out of memory", EXIT_FAILURE);
-    }
-    return EXIT_SUCCESS;
+    const char *failure = command->interactive ? dpt_repl_run(runtime) : NULL;
+    return failure ? fail(failure, EXIT_FAILURE) : EXIT_SUCCESS;
+}
+
+/* A launcher passes on what is typed through a pipe. */
+static bool may_be_typed_to(void) {
+    return isatty(STDIN_FILENO) || dptlua_job_size() > 1 || getenv("OMPI_COMM_WORLD_SIZE");
 }
 
 int main(int argc, char **argv) {
-    dpt_command command = dpt_command_parse(argc, argv, isatty(STDIN_FILENO));
     /* A write past a limit on file sizes then fails with a message, as on a full disk. */
     signal(SIGXFSZ, SIG_IGN);
     dptlua_runtime *runtime = NULL;
     if (dptlua_runtime_create(&runtime) != DPTLUA_OK) {
         return fail(dptlua_error_message(), EXIT_FAILURE);
     }
+    dpt_command command = dpt_command_parse(argc, argv, may_be_typed_to());
     const int exit_status = run(runtime, &command);
     dptlua_runtime_destroy(runtime);
     return exit_status;

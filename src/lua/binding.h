@@ -27,6 +27,7 @@ void dpt_lua_open_download(lua_State *L);
 void dpt_lua_open_devices(lua_State *L);
 void dpt_lua_open_runtime(lua_State *L);
 void dpt_lua_open_draws(lua_State *L);
+void dpt_lua_open_interactive(lua_State *L);
 
 /* Registers a metatable that holds both methods and metamethods. */
 void dpt_lua_define_class(lua_State *L, const char *name, const luaL_Reg *methods);

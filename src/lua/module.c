@@ -65,6 +65,7 @@ int luaopen_dptlua_core(lua_State *L) {
     dpt_lua_open_errors(L);
     dpt_lua_open_runtime(L);
     dpt_lua_open_draws(L);
+    dpt_lua_open_interactive(L);
     dpt_lua_open_devices(L);
     dpt_lua_open_tensor(L);
     dpt_lua_open_creation(L);

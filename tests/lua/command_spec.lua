@@ -174,7 +174,10 @@ describe("dptlua on several ranks", function()
    end)
 
    it("refuses to read a script that only rank 0 would see", function()
-      local result = process.dptlua({}, { ranks = 2, stdin = "require'dptlua'.dist.barrier()" })
+      local result = process.dptlua(
+         { "-" },
+         { ranks = 2, stdin = "require'dptlua'.dist.barrier()" }
+      )
       assert.equal(2, result.status)
       assert.equal(1, process.count(result.stderr, "standard input"))
    end)

@@ -63,6 +63,24 @@ describe("the REPL on a pipe", function()
       assert.equal("42\t2\n", result.stdout)
    end)
 
+   it("outlives entries that reuse the names of Lua's own globals", function()
+      local result =
+         session { "io, table, load, tostring, type = dpt.io, 1, dpt.load", "table + 1" }
+      assert.equal("2\n", result.stdout)
+   end)
+
+   it("tells the library when it is evaluating an entry", function()
+      local ask = "require 'dptlua.core'.is_interactive()"
+      local result = process.dptlua({ "-i", "-e", ("print(%s)"):format(ask) }, { stdin = ask })
+      assert.equal("false\ntrue\n", result.stdout)
+   end)
+
+   it("reads the reference only when help is called", function()
+      local ask = "package.loaded['dptlua.help.catalog'] ~= nil"
+      local output = session({ ask, "help(dpt.ones)", ask }).stdout
+      assert.matches("^false\ndpt%.ones%(shape.*tensor of ones.*\ntrue\n$", output)
+   end)
+
    it("keeps no history", function()
       local home = files.temp_folder()
       process.succeeded(process.dptlua({ "-i" }, { stdin = "1\n", env = { HOME = home } }))
@@ -114,14 +132,114 @@ describe("the REPL on a terminal", function()
       leave(repl)
    end)
 
-   it("interrupts a computation on Ctrl-C and keeps its state", function()
+   it("completes names on Tab, and lists those that fit", function()
       local repl <close> = terminal.open({}, files.temp_folder())
-      repl:answer "kept = 111 print(kept * 5) while true do end\n"
-      repl:expect "555"
-      repl:type(CTRL_C)
-      repl:expect "interrupted"
-      repl:answer "kept * 6\n"
-      repl:expect "666\r\n"
+      repl:answer "weights = dpt.ze\t { 111, 7 }\n"
+      repl:answer "wei\t:nu\t()\n"
+      repl:expect "777\r\n"
+      repl:answer "weights:arg\t\t"
+      repl:expect "argmax  argmin\r\n"
+      repl:answer "ax():item() + 888\n"
+      repl:expect "888%.?0?\r\n"
       leave(repl)
+   end)
+
+   it("interrupts computations on Ctrl-C and keeps its state", function()
+      local home = files.temp_folder()
+      files.write(
+         home .. "/start.lua",
+         [[
+         dpt = require "dptlua"
+         x, kept = dpt.randn { 64, 64 }, 111
+         images = dpt.data.from_tensors(dpt.zeros({ 64, 256, 256, 3 }, { dtype = "u8" }))
+         loader = images:map({ dpt.transforms.affine { rotation = 9 } }):loader { batch = 16 }
+         function started() print "running" end
+         function spin() started() while true do end end
+         function fit(epochs)
+            return dpt.fit {
+               model = dpt.nn.Dense { 64 }, optimizer = dpt.optim.SGD(), loss = "mse",
+               train = dpt.data.from_tensors(x, x), epochs = epochs, out = "out", quiet = true,
+               no_checkpoint = true, callbacks = { { on_train_begin = started } },
+            }
+         end]]
+      )
+      local repl <close> = terminal.open({ "-i", "start.lua" }, home)
+      for _, entry in ipairs {
+         "spin()",
+         "coroutine.wrap(spin)()",
+         "while true do coroutine.resume(coroutine.create(spin)) end",
+         "dpt.no_grad(function() started() while true do x:matmul(x) end end)",
+         "started() for epoch = 1, 1e6 do for _ in loader:epoch(epoch) do end end",
+         "fit(1e6)",
+      } do
+         repl:answer(entry .. "\n")
+         repl:expect "running"
+         os.execute "sleep 0.1"
+         repl:type(CTRL_C)
+         repl:expect "interrupted"
+      end
+      repl:answer "kept * 6, loader:epoch(1)():size(1), fit(2).epochs\n"
+      repl:expect "666%s+16%s+2\r\n"
+      leave(repl)
+   end)
+
+   it("warns before Ctrl-C ends a call that cannot be interrupted", function()
+      local repl <close> = terminal.open({}, files.temp_folder())
+      repl:answer "print(111 * 5); ('a'):rep(300):find(('a*'):rep(9) .. 'b')\n"
+      repl:expect "555"
+      os.execute "sleep 0.2"
+      repl:type(CTRL_C)
+      os.execute "sleep 0.2"
+      repl:type(CTRL_C)
+      repl:expect "again ends the process"
+      repl:type(CTRL_C)
+      assert.equal(130, repl:wait())
+   end)
+end)
+
+describe("completion", function()
+   local complete = require "dptlua.repl.completion"
+   local dpt = require "dptlua"
+   local globals = debug.getregistry()[2]
+
+   after_each(function()
+      globals.subject = nil
+   end)
+
+   it("follows fields, positions and classes", function()
+      globals.subject = { net = dpt.nn.Sequential { dpt.nn.Dense { 2 } }, text = "" }
+      globals.subject.net(dpt.ones { 1, 3 }):sum():backward()
+      for text, addition in pairs {
+         ["print(subj"] = "ect",
+         ["'a'..subj"] = "ect",
+         ["subject.net:count"] = "_parameters",
+         ["subject['net'][1].wei"] = "ght",
+         ["subject.net[1].weight.req"] = "uires_grad",
+         ["subject.net[1].weight.grad:tot"] = "able",
+         ["subject.net[1]:tr"] = "ain",
+         ["subject.text:upp"] = "er",
+         [""] = "   ",
+      } do
+         assert.equal(addition, (complete(text)), text)
+      end
+      for _, text in ipairs { "nothing.he", "f().subject.ne", "1.", "subject[].", "\255." } do
+         assert.same({}, { complete(text) }, text)
+      end
+   end)
+
+   it("runs no metamethod, and survives a cycle of classes", function()
+      local calls = 0
+      local function count()
+         calls = calls + 1
+      end
+      local cycle = { inherited = 1 }
+      globals.subject = setmetatable(
+         { cycle = setmetatable(cycle, { __index = cycle }) },
+         { __index = count, __pairs = count, __len = count, __metatable = false }
+      )
+      assert.equal("herited", (complete "subject.cycle.in"))
+      assert.is_nil((complete "subject.missing.a"))
+      assert.equal("cycle", (complete "subject."))
+      assert.equal(0, calls)
    end)
 end)

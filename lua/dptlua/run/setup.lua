@@ -1,7 +1,6 @@
 --- The start of a run: its settings, and a model that is the same on every rank.
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
-local errors = require "dptlua.errors"
 local evaluation = require "dptlua.evaluation"
 local flags = require "dptlua.flags"
 local format = require "dptlua.format"
@@ -110,9 +109,6 @@ function setup.read(given)
    end
    for name in pairs(SETTINGS) do
       settings[name] = checked[name]
-   end
-   if settings.interactive and dist.size() > 1 then
-      errors.raise "only one rank can read standard input, so --interactive needs a single rank"
    end
    -- Flags have seeded the draws already, and the script may have seeded them again since.
    if given.seed then

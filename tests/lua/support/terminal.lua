@@ -16,8 +16,21 @@ Terminal.__index = Terminal
 --- Starts dptlua with `home` as its home and working folder.
 ---@param arguments string[]
 ---@param home string
+---@param ranks? integer start this many with mpirun
 ---@return support.Terminal
-function terminal.open(arguments, home)
+function terminal.open(arguments, home, ranks)
+   local launcher = { "env" }
+   for name, value in pairs(process.mpi_environment) do
+      launcher[#launcher + 1] = name .. "=" .. value
+   end
+   table.move(
+      ranks and { os.getenv "DPTLUA_MPIEXEC", "-np", ranks } or {},
+      1,
+      3,
+      #launcher + 1,
+      launcher
+   )
+   local program = process.quote { process.executable, table.unpack(arguments) }
    local screen_path = files.write(files.temp_folder() .. "/screen", "")
    local command = process.quote {
       "env",
@@ -32,7 +45,7 @@ function terminal.open(arguments, home)
       "--quiet",
       "--return",
       "--command",
-      "exec " .. process.quote { process.executable, table.unpack(arguments) },
+      ("stty cols 80 rows 24 && exec %s %s"):format(process.quote(launcher), program),
       "/dev/null",
    }
    local redirected = ("exec %s >%s 2>&1"):format(command, process.quote { screen_path })
