@@ -74,7 +74,7 @@ local function names_of_epoch(chosen, has_validation, strategy)
    return names
 end
 
---- Collective.
+--- Collective. Trains a model in a run of its own, validates after each epoch, and saves it.
 ---@param given dpt.FitOptions
 ---@return table<string, number> summary
 ---@return table<string, number>[] history a record for each epoch

@@ -26,7 +26,7 @@ local function importer_of(what, source)
    end
 end
 
---- A model that is ready to call, in evaluation mode.
+--- Loads a saved model, one of Keras's or a published one, ready to call and in evaluation mode.
 ---@param source string
 ---@param given table?
 ---@return dpt.Module
@@ -40,6 +40,7 @@ function importers.load(source, given)
    return model_file.load(source), nil
 end
 
+--- Fills the model's arrays from any source that `dpt.load` takes.
 ---@param model dpt.Module
 ---@param source string
 ---@param given table?

@@ -54,10 +54,12 @@ local function entropy(name, squashing, fit)
    end
 end
 
---- Of `{n, classes}` logits, against `{n}` labels or a row of targets for each.
+--- The cross-entropy of `{n, classes}` logits, against `{n}` labels or a row of targets for each.
+---@type fun(output: dpt.Tensor, wanted: dpt.Tensor, given: dpt.EntropyOptions?): dpt.Tensor
 losses.cross_entropy = entropy("cross_entropy", "softmax", targets.of_classes)
 
---- Of logits, against as many targets from 0 to 1.
+--- The cross-entropy of logits, against as many targets from 0 to 1.
+---@type fun(output: dpt.Tensor, wanted: dpt.Tensor, given: dpt.EntropyOptions?): dpt.Tensor
 losses.binary_cross_entropy = entropy("binary_cross_entropy", "sigmoid", targets.of_bits)
 
 --- The mean of the squared differences.

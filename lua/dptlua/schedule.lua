@@ -47,6 +47,7 @@ local function warmup_length(what, settings, prefix)
    end
 end
 
+--- The same rate at every step.
 ---@param given { [1]: dpt.Rate }
 ---@return dpt.Schedule
 function schedule.constant(given)

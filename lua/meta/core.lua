@@ -52,8 +52,10 @@
 ---@field private_ops table<string, fun(...: any): dpt.Tensor>
 ---@field set_frozen fun(tensor: dpt.Tensor, is_frozen: boolean) does nothing but to a leaf
 ---
+--- Restarts all random draws from a seed, which is at first 0.
+---@field seed fun(seed: integer)
+---
 --- The process
----@field seed fun(seed: integer) restarts all random draws
 ---@field current_seed fun(): integer
 ---@field tensors_drawn fun(count: integer?): integer since the seed; returns the former count
 ---@field share fun(): integer, integer samples here and on all ranks; nothing outside a batch
@@ -79,10 +81,14 @@
 ---@field cpu fun(): table<string, string>
 ---@field cards fun(): { [integer]: string, libraries: string?, problem: string? }
 ---
---- Ranks. `call` describes a collective, and must be the same on all of them.
----@field rank fun(): integer from 0
+--- This process's rank, from 0.
+---@field rank fun(): integer
+--- The number of ranks.
 ---@field size fun(): integer
----@field local_rank fun(): integer among the ranks of this host
+--- This rank's number among those of its host, from 0.
+---@field local_rank fun(): integer
+---
+--- Ranks. `call` describes a collective, and must be the same on all of them.
 ---@field idle_cores fun(): integer
 ---@field barrier fun(call: string)
 ---@field gather_number fun(call: string, number: number): number[]

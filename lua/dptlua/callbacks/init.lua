@@ -25,10 +25,10 @@ local function new_callback(name)
 end
 
 ---@class dpt.CheckpointOptions: dpt.MonitorOptions
----@field epochs? integer
+---@field epochs? integer 1 by default
 ---@field steps? integer
 ---@field minutes? number
----@field keep? integer
+---@field keep? integer 2 by default
 
 --- Saves every so many epochs, steps or minutes, and keeps the last few and the best.
 ---@param given dpt.CheckpointOptions?
@@ -75,7 +75,7 @@ function callbacks.Checkpoint(given)
 end
 
 ---@class dpt.EarlyStoppingOptions: dpt.MonitorOptions
----@field patience? integer
+---@field patience? integer 0 by default
 ---@field restore_best? boolean
 ---@field averaged? boolean
 
@@ -182,10 +182,10 @@ function callbacks.TargetMetric(given)
 end
 
 ---@class dpt.PlateauOptions: dpt.MonitorOptions
----@field factor? number
----@field patience? integer
----@field cooldown? integer
----@field min_lr? number
+---@field factor? number 0.1 by default
+---@field patience? integer 10 by default
+---@field cooldown? integer 0 by default
+---@field min_lr? number 0 by default
 
 --- Lowers the rate, on top of any schedule, once `patience` epochs in a row have not improved.
 ---@param given dpt.PlateauOptions?

@@ -49,6 +49,7 @@ local function copy_transforms(transforms)
    return copies
 end
 
+--- The name of the class that has this label.
 ---@param label integer from 0
 ---@return string
 function Dataset:class_name(label)
@@ -108,7 +109,7 @@ function Dataset:split(fraction, given)
       changed(self, { _source = core.source_draw(self._source, count, seed, true) })
 end
 
---- That of one input after the transforms, or a list of them if there are several.
+--- The shape of one input after the transforms, or a list of shapes if there are several.
 ---@return integer[]
 function Dataset:shape()
    local shapes = {}
@@ -140,6 +141,7 @@ end
 ---@field device? string
 ---@field dtype? string of the images: "f32" or "bf16"
 
+--- Makes a loader, whose threads prepare this rank's share of each batch.
 ---@param settings dpt.LoaderOptions
 ---@return dpt.Loader
 function Dataset:loader(settings)

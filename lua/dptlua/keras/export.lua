@@ -87,7 +87,7 @@ local function check_containers(model)
    end)
 end
 
---- Writes the file whole or not at all. Ranks other than 0 write nothing.
+--- Writes the weights for Keras to load, whole or not at all. Ranks other than 0 write nothing.
 ---@param model dpt.Module
 ---@param path string
 return function(model, path)

@@ -148,18 +148,21 @@ function models.resnet_small(given)
    end)
 end
 
+--- ResNet-18, of basic blocks. By default `l2` is 0 and `bn_momentum` 0.9.
 ---@param given dpt.ResNetOptions
 ---@return dpt.Module
 function models.resnet18(given)
    return basic_resnet(resnet_kit("models.resnet18", given, 0), { 2, 2, 2, 2 })
 end
 
+--- ResNet-34, of basic blocks. By default `l2` is 0 and `bn_momentum` 0.9.
 ---@param given dpt.ResNetOptions
 ---@return dpt.Module
 function models.resnet34(given)
    return basic_resnet(resnet_kit("models.resnet34", given, 0), { 3, 4, 6, 3 })
 end
 
+--- ResNet-50, of bottleneck blocks. By default `l2` is 5e-5 and `bn_momentum` 0.9.
 ---@param given dpt.ResNetOptions
 ---@return dpt.Module
 function models.resnet50(given)

@@ -87,6 +87,7 @@ local function block(design, number)
    }
 end
 
+--- A Vision Transformer. Its `variant`, "B_16" by default, gives the sizes that are left out.
 ---@param given dpt.VitOptions
 ---@return dpt.Module
 return function(given)

@@ -8,6 +8,7 @@ local scope = require "dptlua.scope"
 ---@class dpt.Module
 local Module = module.base
 
+--- The tensors that are being trained, in the order of `state()`.
 ---@return dpt.Tensor[]
 function Module:parameters()
    local parameters = {}
@@ -17,6 +18,7 @@ function Module:parameters()
    return parameters
 end
 
+--- The number of elements in all parameters and buffers, and in those that are being trained.
 ---@return integer total
 ---@return integer trainable
 function Module:count_parameters()
@@ -51,11 +53,13 @@ local function set_training(root, training)
    return root
 end
 
+--- Puts every layer in training mode, in which it starts.
 ---@return dpt.Module self
 function Module:train()
    return set_training(self, true)
 end
 
+--- Puts every layer in evaluation mode: no dropout, and moving statistics in batch norm.
 ---@return dpt.Module self
 function Module:eval()
    return set_training(self, false)
@@ -67,6 +71,7 @@ function Module:freeze()
    return module.set_frozen(self, true)
 end
 
+--- Lets the parameters be trained again.
 ---@return dpt.Module self
 function Module:unfreeze()
    return module.set_frozen(self, false)

@@ -1,43 +1,43 @@
---- The optimizers' constructors, and nothing else: configs look names up here.
+--- The optimizers' constructors.
 local create = require "dptlua.optim.optimizer"
 local errors = require "dptlua.errors"
 local groups = require "dptlua.optim.groups"
 local options = require "dptlua.options"
 
-local optim = {}
+local optim = {} -- nothing else belongs here, since configs look names up in it
 
 ---@class dpt.OptimizerOptions
----@field lr? number|dpt.Schedule
----@field weight_decay? number
+---@field lr? number|dpt.Schedule 1e-3 by default
+---@field weight_decay? number 0 by default
 ---@field clipvalue? number
 ---@field clipnorm? number
 ---@field global_clipnorm? number
 ---@field groups? dpt.ParameterGroup[]
 
 ---@class dpt.SGDOptions: dpt.OptimizerOptions
----@field momentum? number
+---@field momentum? number 0 by default
 ---@field nesterov? boolean
----@field momentum_correction? boolean
+---@field momentum_correction? boolean true by default
 
 ---@class dpt.RMSpropOptions: dpt.OptimizerOptions
----@field rho? number
----@field momentum? number
----@field epsilon? number
+---@field rho? number 0.9 by default
+---@field momentum? number 0 by default
+---@field epsilon? number 1e-7 by default
 ---@field centered? boolean
 ---@field epsilon_outside_root? boolean
 
 ---@class dpt.AdagradOptions: dpt.OptimizerOptions
----@field initial_accumulator_value? number
----@field epsilon? number
+---@field initial_accumulator_value? number 0.1 by default
+---@field epsilon? number 1e-7 by default
 
 ---@class dpt.AdadeltaOptions: dpt.OptimizerOptions
----@field rho? number
----@field epsilon? number
+---@field rho? number 0.95 by default
+---@field epsilon? number 1e-7 by default
 
 ---@class dpt.MomentOptions: dpt.OptimizerOptions
----@field beta1? number
----@field beta2? number
----@field epsilon? number
+---@field beta1? number 0.9 by default
+---@field beta2? number 0.999 by default
+---@field epsilon? number 1e-7 by default
 
 ---@class dpt.AdamOptions: dpt.MomentOptions
 ---@field amsgrad? boolean
@@ -76,6 +76,7 @@ local function with_moments(rules)
    return rules
 end
 
+--- Stochastic gradient descent, with momentum if that is given. Its `lr` is 0.01 by default.
 ---@type fun(given: dpt.SGDOptions?): dpt.Optimizer
 optim.SGD = define("SGD", {
    lr = { "rate", 0.01 },
@@ -84,6 +85,7 @@ optim.SGD = define("SGD", {
    momentum_correction = { "boolean", true },
 })
 
+--- Divides each gradient by the root of a moving mean of its square.
 ---@type fun(given: dpt.RMSpropOptions?): dpt.Optimizer
 optim.RMSprop = define("RMSprop", {
    rho = { "fraction", 0.9 },
@@ -93,23 +95,29 @@ optim.RMSprop = define("RMSprop", {
    epsilon_outside_root = OFF,
 })
 
+--- Divides each gradient by the root of the sum of its squares so far.
 ---@type fun(given: dpt.AdagradOptions?): dpt.Optimizer
 optim.Adagrad =
    define("Adagrad", { initial_accumulator_value = { "nonnegative", 0.1 }, epsilon = EPSILON })
 
+--- Scales each gradient by moving means of the squares of updates and of gradients.
 ---@type fun(given: dpt.AdadeltaOptions?): dpt.Optimizer
 optim.Adadelta = define("Adadelta", { rho = { "fraction", 0.95 }, epsilon = EPSILON })
 
+--- Steps by a gradient's moving mean, over the root of that of its square.
 ---@type fun(given: dpt.AdamOptions?): dpt.Optimizer
 optim.Adam = define("Adam", with_moments { amsgrad = OFF })
 
+--- Adam with a `weight_decay` of 0.004 by default.
 ---@type fun(given: dpt.AdamOptions?): dpt.Optimizer
 optim.AdamW =
    define("AdamW", with_moments { amsgrad = OFF, weight_decay = { "nonnegative", 0.004 } })
 
+--- Adam with a decaying maximum of a gradient's size in place of its root mean square.
 ---@type fun(given: dpt.MomentOptions?): dpt.Optimizer
 optim.Adamax = define("Adamax", with_moments {})
 
+--- Adam with Nesterov momentum.
 ---@type fun(given: dpt.MomentOptions?): dpt.Optimizer
 optim.Nadam = define("Nadam", with_moments {})
 

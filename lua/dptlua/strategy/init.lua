@@ -10,6 +10,7 @@ local strategy = { add_scaled = add_scaled }
 
 ---@class dpt.CustomStrategyOptions: dpt.StrategyOptions, dpt.Algorithm
 
+--- A strategy from your own functions for a worker's contact and the master's update.
 ---@param given dpt.CustomStrategyOptions
 ---@return dpt.Strategy
 function strategy.Custom(given)
@@ -36,7 +37,7 @@ function strategy.Downpour(given)
 end
 
 ---@class dpt.EASGDOptions: dpt.StrategyOptions
----@field force? number
+---@field force? number 0.9 by default
 
 --- Elastic averaging: each worker keeps its own weights, and it and the master pull at each other.
 ---@param given dpt.EASGDOptions?
@@ -57,9 +58,9 @@ function strategy.EASGD(given)
 end
 
 ---@class dpt.GEMOptions: dpt.StrategyOptions
----@field lr? number
----@field momentum? number
----@field kappa? number
+---@field lr? number 1 by default
+---@field momentum? number 0.9 by default
+---@field kappa? number 2 by default
 
 --- Gradient energy matching: a worker scales its step, element by element, so that all of them
 --- together move the master as far as one with momentum would.

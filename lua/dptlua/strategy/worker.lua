@@ -84,7 +84,7 @@ function Worker:send(update)
    submit(self, "worker:send", update, false)
 end
 
---- The same, and returns the master's weights.
+--- Gives the master an update, and returns the master's weights.
 ---@param update dpt.Tensor
 ---@return dpt.Tensor
 function Worker:exchange(update)
