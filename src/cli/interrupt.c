@@ -4,33 +4,52 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { PRESSES_TO_WARN = 2, PRESSES_TO_END = 3, INSTRUCTIONS_BETWEEN_LOOKS = 100 };
 
+/* A pcall may swallow the error, so it is raised again: first after pauses, in which code that only
+ * tidies up and passes it on can do so, and then at every instruction. */
+enum { PAUSES = 4 };
+static const double PAUSE_SECONDS = 0.25;
+
 static lua_State *volatile armed;
 static volatile sig_atomic_t unanswered_presses;
+static int times_raised;
+static double raise_again_at;
 
-/* The resumer of a coroutine gets its error as a result, so the press stands for it as well. */
-static void raise_and_repeat(lua_State *L, lua_Debug *frame) {
-    (void)frame;
-    if (unanswered_presses > 0) {
-        lua_pushliteral(L, "interrupted");
-        lua_error(L);
-    }
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-/* Raises only once, so that what closes on the way out can run. */
+/* Once an error has left the entry, its frames are gone, though variables may still be closing. */
+static bool is_in_entry(lua_State *L) {
+    lua_Debug frame;
+    bool is_found = false;
+    for (int level = 0; !is_found && lua_getstack(L, level, &frame); level++) {
+        lua_getinfo(L, "f", &frame);
+        is_found = lua_tocfunction(L, -1) == dpt_interrupt_call;
+        lua_pop(L, 1);
+    }
+    return is_found;
+}
+
 static void raise_if_pressed(lua_State *L, lua_Debug *frame) {
     (void)frame;
-    if (L == armed) {
-        lua_sethook(L, NULL, 0, 0);
+    if (unanswered_presses == 0 && (times_raised == 0 || now() < raise_again_at)) {
+        return;
     }
-    if (unanswered_presses > 0) {
-        unanswered_presses = 0;
-        lua_pushliteral(L, "interrupted");
-        lua_error(L);
+    if (unanswered_presses == 0 && !is_in_entry(armed)) {
+        times_raised = 0;
+        return;
     }
+    unanswered_presses = 0;
+    raise_again_at = ++times_raised <= PAUSES ? now() + PAUSE_SECONDS : 0;
+    lua_pushliteral(L, "interrupted");
+    lua_error(L);
 }
 
 static void press(int signal_number) {
@@ -63,8 +82,7 @@ static int make_watched(lua_State *L) {
     const bool is_wrapped = lua_isfunction(L, 1) && lua_getupvalue(L, 1, 1);
     lua_State *coroutine = lua_tothread(L, is_wrapped ? 2 : 1);
     if (coroutine) {
-        lua_sethook(coroutine, is_wrapped ? raise_if_pressed : raise_and_repeat, LUA_MASKCOUNT,
-                    INSTRUCTIONS_BETWEEN_LOOKS);
+        lua_sethook(coroutine, raise_if_pressed, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_LOOKS);
     }
     lua_settop(L, 1);
     return 1;
@@ -81,15 +99,18 @@ void dpt_interrupt_watch_coroutines(lua_State *L) {
     lua_pop(L, 1);
 }
 
-void dpt_interrupt_arm(lua_State *L) {
+int dpt_interrupt_call(lua_State *L) {
     armed = L;
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+    return lua_gettop(L);
 }
 
 void dpt_interrupt_disarm(void) {
     lua_State *L = armed;
     armed = NULL;
     unanswered_presses = 0;
-    if (lua_gethook(L) == raise_if_pressed) {
+    times_raised = 0;
+    if (L && lua_gethook(L) == raise_if_pressed) {
         lua_sethook(L, NULL, 0, 0);
     }
 }

@@ -10,7 +10,9 @@ void dpt_interrupt_catch(void);
 /* Lets the coroutines that are made from now on be interrupted too. May raise. */
 void dpt_interrupt_watch_coroutines(lua_State *L);
 
-void dpt_interrupt_arm(lua_State *L);
+/* A Lua function that calls its first argument with the rest, and lets Ctrl-C interrupt that.
+ * Disarm afterwards, however it ends. */
+int dpt_interrupt_call(lua_State *L);
 void dpt_interrupt_disarm(void);
 
 #endif

@@ -51,7 +51,8 @@ static int read_line(lua_State *L) {
 /* As pcall, but Ctrl-C interrupts it and a message has its traceback. */
 static int call(lua_State *L) {
     const repl *repl = lua_touserdata(L, lua_upvalueindex(1));
-    dpt_interrupt_arm(L);
+    lua_pushcfunction(L, dpt_interrupt_call);
+    lua_insert(L, 1);
     const dptlua_status status = dptlua_runtime_call(repl->runtime, lua_gettop(L) - 1, LUA_MULTRET);
     dpt_interrupt_disarm();
     luaL_checkstack(L, 1, "too many results");

@@ -69,6 +69,14 @@ describe("the REPL on a pipe", function()
       assert.equal("2\n", result.stdout)
    end)
 
+   it("records gradients again after an entry that was cut short with that off", function()
+      local result = session {
+         "require 'dptlua.core'.set_recording(false) error 'interrupted'",
+         "(dpt.ones({ 1 }, { requires_grad = true }) * 2).requires_grad",
+      }
+      assert.equal("true\n", result.stdout)
+   end)
+
    it("tells the library when it is evaluating an entry", function()
       local ask = "require 'dptlua.core'.is_interactive()"
       local result = process.dptlua({ "-i", "-e", ("print(%s)"):format(ask) }, { stdin = ask })
@@ -155,6 +163,11 @@ describe("the REPL on a terminal", function()
          loader = images:map({ dpt.transforms.affine { rotation = 9 } }):loader { batch = 16 }
          function started() print "running" end
          function spin() started() while true do end end
+         function tidy()
+            local deadline = os.clock() + 0.5
+            repeat until os.clock() > deadline
+            kept = kept * 2
+         end
          function fit(epochs)
             return dpt.fit {
                model = dpt.nn.Dense { 64 }, optimizer = dpt.optim.SGD(), loss = "mse",
@@ -167,6 +180,8 @@ describe("the REPL on a terminal", function()
       for _, entry in ipairs {
          "spin()",
          "coroutine.wrap(spin)()",
+         "while true do pcall(spin) end",
+         "local _ <close> = setmetatable({}, { __close = tidy }) spin()",
          "while true do coroutine.resume(coroutine.create(spin)) end",
          "dpt.no_grad(function() started() while true do x:matmul(x) end end)",
          "started() for epoch = 1, 1e6 do for _ in loader:epoch(epoch) do end end",
@@ -178,7 +193,7 @@ describe("the REPL on a terminal", function()
          repl:type(CTRL_C)
          repl:expect "interrupted"
       end
-      repl:answer "kept * 6, loader:epoch(1)():size(1), fit(2).epochs\n"
+      repl:answer "kept * 3, loader:epoch(1)():size(1), fit(2).epochs\n"
       repl:expect "666%s+16%s+2\r\n"
       leave(repl)
    end)

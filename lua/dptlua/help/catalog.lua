@@ -149,8 +149,8 @@ local function make_entry(name, value, block)
    if block.type then
       params, returns = annotations.signature((catalog.aliases[block.type] or block).type)
    end
-   if name:find ":" and block.type then
-      table.remove(params, 1) -- the object
+   if name:find ":" and not (block.code or ""):find "^function [%w_]+:" then
+      params = { table.unpack(params, 2) } -- the first is the object
    end
    if #params > 0 and params[#params].note == "private to the library" then
       params = { table.unpack(params, 1, #params - 1) }

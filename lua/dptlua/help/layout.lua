@@ -18,7 +18,8 @@ function layout.signature(entry)
       params[index] = ("%s: %s"):format(param.name, layout.type(param.type))
    end
    for index, result in ipairs(entry.returns) do
-      results[index] = layout.type(result.type)
+      local is_ambiguous = #entry.returns > 1 and result.type:find "^fun%("
+      results[index] = (is_ambiguous and "(%s)" or "%s"):format(layout.type(result.type))
    end
    local tail = #results > 0 and ": " .. table.concat(results, ", ") or ""
    return ("%s(%s)%s"):format(entry.name, table.concat(params, ", "), tail)

@@ -1,6 +1,7 @@
 --- The loop that reads, evaluates and prints, for the `dptlua` command.
 local complete = require "dptlua.repl.completion"
 local core = require "dptlua.core"
+local module = require "dptlua.nn.module"
 local ranks = require "dptlua.repl.ranks"
 
 -- An entry may give these names to anything.
@@ -66,6 +67,14 @@ local function show(results)
    return #texts > 0 and table.concat(texts, "\t") .. "\n" or nil
 end
 
+--- Ctrl-C can fall between the setting of a switch and the promise to put it back.
+local function reset_switches()
+   core.set_recording(true)
+   core.set_recomputing(false)
+   core.set_tracing(false)
+   module.set_observer(nil)
+end
+
 ---@param host dpt.ReplHost
 ---@param text string
 ---@return dpt.ReplOutcome
@@ -80,6 +89,7 @@ local function evaluate(host, text)
       results = { host.call(show, results) }
    end
    core.set_interactive(false)
+   reset_switches()
    return results[1] and { values = results[2] } or { failure = results[2] .. "\n" }
 end
 
