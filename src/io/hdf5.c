@@ -27,7 +27,22 @@ const char *dpt_hdf5_library(void) {
     return "HDF5 " H5_PACKAGE_VERSION;
 }
 
+/* The library dates a failed write, which changes errno where there is no time zone file. Its
+ * message has the real one, after the file's name. */
+static herr_t restore_errno(unsigned position, const H5E_error2_t *error, void *unused) {
+    static const char label[] = ", errno = ";
+    (void)position;
+    (void)unused;
+    for (const char *text = error->desc; text && (text = strstr(text, label));) {
+        text += strlen(label);
+        errno = (int)strtol(text, NULL, 10);
+    }
+    return 0;
+}
+
 static dpt_status write_failure(const dpt_hdf5 *file) {
+    DPT_HDF5_LOCKED;
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, restore_errno, NULL);
     return file->output.temporary ? dpt_output_failure(&file->output)
                                   : DPT_FAIL(DPT_INVALID, "%s is not open for writing", file->path);
 }

@@ -147,7 +147,8 @@ it("a full disk gives the path and the cause, and spares the earlier file", func
    local code = 'local m = dpt.nn.Dense { 999 }; m:initialize { 1, 999 }; m:save "model.h5"'
    local limited =
       { "sh", "-c", 'ulimit -f 100 && exec "$@"', "sh", process.executable, "-e", code }
-   local result = process.run(limited, { cwd = cwd })
+   -- A missing time zone, as in a minimal system, must not be taken for the cause.
+   local result = process.run(limited, { cwd = cwd, env = { TZ = "/absent/zone" } })
    assert.equal(1, result.status)
    assert.matches("cannot write model.h5: File too large", result.stderr, 1, true)
    assert.same({ "model.h5" }, files.list(cwd))
