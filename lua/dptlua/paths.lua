@@ -1,6 +1,6 @@
 --- Paths, folders and small text files.
 local errors = require "dptlua.errors"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 
 local paths = {}
 

@@ -1,7 +1,7 @@
 --- A folder of checkpoints: their names, finding the newest whole one, and removing old ones.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local paths = require "dptlua.paths"
 
 local store = {}

@@ -5,7 +5,7 @@
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local paths = require "dptlua.paths"
 
 local PIECE_BYTES = 1 << 22

@@ -4,7 +4,7 @@ local containers = require "dptlua.data.containers"
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local ilsvrc = require "dptlua.data.ilsvrc"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local paths = require "dptlua.paths"
 local split_names = require "dptlua.data.split_names"
 

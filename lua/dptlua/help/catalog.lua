@@ -2,7 +2,7 @@
 local annotations = require "dptlua.help.annotations"
 local core = require "dptlua.core"
 local dpt = require "dptlua"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 

@@ -1,7 +1,7 @@
 --- The folder that a run writes. Only rank 0 has one.
 local errors = require "dptlua.errors"
 local json = require "dptlua.json"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local paths = require "dptlua.paths"
 
 ---@class dpt.RunFolder

@@ -5,7 +5,7 @@ local checkpoint_file = require "dptlua.checkpoint.file"
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local on_first_rank = require "dptlua.first_rank"
 local store = require "dptlua.checkpoint.store"
 

@@ -2,7 +2,7 @@
 local core = require "dptlua.core"
 local events = require "dptlua.tracking.events"
 local files = require "dptlua.tracking.files"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local names = require "dptlua.tracking.names"
 
 local FLUSH_SECONDS = 1

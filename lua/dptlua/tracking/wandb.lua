@@ -4,7 +4,7 @@ local Background = require "dptlua.tracking.background"
 local core = require "dptlua.core"
 local files = require "dptlua.tracking.files"
 local json = require "dptlua.json"
-local lfs = require "lfs"
+local lfs = require "dptlua.filesystem"
 local names = require "dptlua.tracking.names"
 local scope = require "dptlua.scope"
 
