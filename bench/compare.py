@@ -1,7 +1,7 @@
 """Trains the same model with dptlua and with PyTorch, in turn on the same cores, and compares their
-speed and peak memory. The job "loader" compares how fast they turn photos into batches, and
-"strategies" compares all-reduce with masters and workers. The exit status is 1 if any run
-failed."""
+speed and peak memory. The job "loader" compares how fast they turn photos into batches,
+"strategies" compares all-reduce with masters and workers, and "startup" times a one-line script.
+The exit status is 1 if any run failed."""
 
 import argparse
 import os
@@ -13,9 +13,12 @@ from pathlib import Path
 import loading
 import machine
 import report
+import startup
 import strategies
 from jobs import JOBS
 from modes import MODES, ROOT, Measurement, Mode, RunFailed, Setup, measure, profile_dptlua
+
+ALL_JOBS = [*JOBS, loading.NAME, strategies.NAME, startup.NAME]
 
 
 def positive(text: str) -> int:
@@ -28,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     add("--device", choices=["cpu"], help="for a GPU, see --device cuda --help")
-    add("--jobs", nargs="+", choices=[*JOBS, loading.NAME, strategies.NAME], help="default: all")
+    add("--jobs", nargs="+", choices=ALL_JOBS, help="default: all")
     add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of training; default: all")
     add("--photos", type=Path, help="JPEG files for the loader (default: $DPTLUA_CORPUS/photos)")
     add("--repeats", type=positive, default=3, help="runs of each mode (default: 3)")
@@ -93,13 +96,15 @@ def main() -> int:
     dptlua = args.dptlua.resolve()
     print(machine.describe(cores, dptlua))
     succeeded = True
-    for name in args.jobs or [*JOBS, loading.NAME, strategies.NAME]:
+    for name in args.jobs or ALL_JOBS:
         if name in JOBS:
             job = JOBS[name]
             job = replace(job, size=args.size or job.size, batch=args.batch or job.batch)
             succeeded &= compare(Setup(job, args.steps, cores, dptlua), args)
         elif name == strategies.NAME:
             succeeded &= strategies.compare(dptlua, args.repeats)
+        elif name == startup.NAME:
+            succeeded &= startup.compare(dptlua, args.repeats)
         elif args.photos:
             succeeded &= loading.compare(len(cores), dptlua, args)
         else:
