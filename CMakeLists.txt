@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
-project(dptlua VERSION 0.1.0 LANGUAGES C)
+project(dptlua VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "Data-parallel deep learning, scripted in Lua")
 
 option(BUILD_TESTING "Build the tests" ON)
 option(DPTLUA_WERROR "Treat warnings as errors" OFF)
@@ -43,9 +44,9 @@ target_link_libraries(dptlua_runtime PUBLIC dptlua_dependencies)
 include(cmake/Simd.cmake)
 
 file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
-add_library(dptlua_api STATIC ${api_sources})
+add_library(dptlua_api OBJECT ${api_sources})
 target_include_directories(dptlua_api PUBLIC include)
-target_link_libraries(dptlua_api PUBLIC PkgConfig::Lua PRIVATE dptlua_runtime)
+target_link_libraries(dptlua_api PUBLIC dptlua_runtime PkgConfig::Lua)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(dptlua ${cli_sources})
@@ -53,10 +54,11 @@ target_include_directories(dptlua PRIVATE src)
 target_link_libraries(dptlua PRIVATE dptlua_api PkgConfig::Edit)
 # Where Lua is a static library, its C modules take their symbols from the executable.
 set_target_properties(dptlua PROPERTIES ENABLE_EXPORTS ON)
-# A runtime looks for the Lua library beside the executable.
+# In the build folder, binaries find the Lua library beside themselves.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/lua ${PROJECT_BINARY_DIR}/lua SYMBOLIC)
 
 include(cmake/Cuda.cmake)
+include(cmake/Install.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -1,8 +1,11 @@
-# A thin front for CMake. run, test, sanitize, fuzz, bench and bundle first install missing packages.
+# A thin front for CMake. Targets that need more than the build first install missing packages.
 #
 #   make                              build, and leave ./dptlua
 #   make run RANKS=2 ARGS="--lr 0.1"  train examples/resnet34.lua
 #   make test ARGS="-R cli"           run the tests; ARGS go to CTest
+#   make install PREFIX=/usr/local    install the command, the Lua module and the C library
+#   make package                      make build/dptlua_VERSION_ARCH.deb
+#   make check-packages               try the .deb, the rock and a prefix in a minimal Debian
 #   make sanitize                     the same under ASan and UBSan
 #   make fuzz                         fuzz the parsers briefly; ARGS go to libFuzzer
 #   make bench                        compare with PyTorch
@@ -12,6 +15,7 @@
 
 RANKS ?= 1
 ARGS ?=
+PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc)
 
@@ -28,11 +32,12 @@ define build-preset
 	cmake --build --preset $(1) --parallel $(JOBS) $(2)
 endef
 
-.PHONY: all run test sanitize fuzz bench bundle reference lint format clean
+.PHONY: all run test install package check-packages sanitize fuzz bench bundle
+.PHONY: reference lint format clean
 .NOTPARALLEL:
 
 all:
-	$(call build-preset,release,--target dptlua)
+	$(call build-preset,release,--target dptlua_products)
 	@ln -sfn build/release/dptlua dptlua
 
 run:
@@ -45,6 +50,19 @@ test:
 	$(call build-preset,release)
 	@ln -sfn build/release/dptlua dptlua
 	ctest --preset release --parallel $(JOBS) $(ARGS)
+
+install: all
+	cmake --install build/release --prefix "$(PREFIX)"
+
+package:
+	@cmake/packages.sh install build package
+	@$(MAKE) all
+	cd build/release && cpack
+	mv build/release/dptlua_*.deb build
+
+check-packages:
+	@cmake/packages.sh install minimal-root
+	tests/packages/run $(ARGS)
 
 sanitize:
 	@cmake/packages.sh install build run test

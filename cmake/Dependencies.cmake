@@ -24,9 +24,10 @@ function(dptlua_check_runs result libraries source)
   endif()
 endfunction()
 
-# Asks the Lua that we link, since its search path is the one that counts.
+# Asks the Lua that we link, since its search path is the one that counts. A rock's modules are
+# LuaRocks' concern.
 macro(dptlua_need_lua_module module package)
-  if(Lua_FOUND)
+  if(Lua_FOUND AND NOT DPTLUA_ROCK_LIBDIR)
     dptlua_check_runs(DPTLUA_HAS_${module} PkgConfig::Lua "
       #include <lauxlib.h>
       #include <lualib.h>
@@ -104,7 +105,9 @@ endif()
 
 add_library(dptlua_dependencies INTERFACE)
 target_link_libraries(dptlua_dependencies INTERFACE
-  PkgConfig::Lua OpenBLAS::OpenBLAS PkgConfig::HDF5 OpenMP::OpenMP_C MPI::MPI_C Threads::Threads
+  OpenBLAS::OpenBLAS PkgConfig::HDF5 OpenMP::OpenMP_C MPI::MPI_C Threads::Threads
   ZLIB::ZLIB JPEG::JPEG PNG::PNG PkgConfig::WebP PkgConfig::TIFF PkgConfig::Zip PkgConfig::Expat
   PkgConfig::LZF PkgConfig::Curl m)
-target_include_directories(dptlua_dependencies SYSTEM INTERFACE ${Stb_INCLUDE_DIR})
+# Lua itself is left for each binary to link, since the module must use its interpreter's.
+target_include_directories(dptlua_dependencies SYSTEM INTERFACE
+  ${Lua_INCLUDE_DIRS} ${Stb_INCLUDE_DIR})

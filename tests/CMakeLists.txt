@@ -56,6 +56,16 @@ else()
   set_tests_properties(c_tests PROPERTIES WILL_FAIL TRUE)
 endif()
 
+# install_spec builds these against an installation. The target only tells clang-tidy their flags.
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  add_library(host_programs OBJECT EXCLUDE_FROM_ALL
+    ${PROJECT_SOURCE_DIR}/examples/embed/simulation.c packages/ranks_host.cpp)
+  target_link_libraries(host_programs PRIVATE dptlua_api)
+endif()
+
 add_subdirectory(cuda)
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY CONTENT [[

@@ -1,12 +1,12 @@
 #include "api/library.h"
 
-#include <errno.h>
 #include <lauxlib.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "core/binary.h"
 #include "lua/binding.h"
 
 #define PACKAGE "dptlua"
@@ -25,10 +25,10 @@ static bool starts_with(const char *text, const char *prefix) {
  * folder whose name has a `;` or a `?`. */
 static int search(lua_State *L) {
     const char *name = luaL_checkstring(L, 1);
-    if (strcmp(name, PACKAGE) != 0 && !starts_with(name, PACKAGE ".")) {
+    if ((strcmp(name, PACKAGE) != 0 && !starts_with(name, PACKAGE ".")) ||
+        lua_getfield(L, LUA_REGISTRYINDEX, folder_key) != LUA_TSTRING) {
         return 0;
     }
-    lua_getfield(L, LUA_REGISTRYINDEX, folder_key);
     const char *folder = lua_tostring(L, -1);
     const char *stem = luaL_gsub(L, name, ".", "/");
     const char *path = lua_pushfstring(L, "%s/%s/init.lua", folder, stem);
@@ -47,39 +47,57 @@ static int search(lua_State *L) {
 
 static void push_folder(lua_State *L) {
     char path[PATH_MAX];
-    if (!realpath("/proc/self/exe", path)) {
-        luaL_error(L, "cannot find this executable through /proc/self/exe: %s", strerror(errno));
-        return;
-    }
-    lua_pushlstring(L, path, (size_t)(strrchr(path, '/') - path));
-    lua_pushliteral(L, "/lua");
-    lua_concat(L, 2);
+    dpt_lua_check(L, dpt_binary_find_home(path));
     /* In a build folder it is a link, and messages should name the real files. */
-    if (realpath(lua_tostring(L, -1), path)) {
+    if (realpath(lua_pushfstring(L, "%s/lua", path), path)) {
         lua_pop(L, 1);
         lua_pushstring(L, path);
     }
 }
 
 static void insert_searcher(lua_State *L) {
-    lua_getglobal(L, "package");
-    lua_getfield(L, -1, "searchers");
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, -1, "package") != LUA_TTABLE ||
+        lua_getfield(L, -1, "searchers") != LUA_TTABLE) {
+        luaL_error(L, "dptlua needs Lua's standard libraries; call luaL_openlibs first");
+    }
     for (lua_Integer position = luaL_len(L, -1); position >= SEARCHER_POSITION; position--) {
         lua_rawgeti(L, -1, position);
         lua_rawseti(L, -2, position + 1);
     }
     lua_pushcfunction(L, search);
     lua_rawseti(L, -2, SEARCHER_POSITION);
-    lua_pop(L, 2);
+    lua_pop(L, 3);
 }
 
 void dpt_library_install(lua_State *L) {
+    const bool is_installed = lua_getfield(L, LUA_REGISTRYINDEX, folder_key) != LUA_TNIL;
+    lua_pop(L, 1);
+    if (is_installed) {
+        return;
+    }
     push_folder(L);
-    lua_setfield(L, LUA_REGISTRYINDEX, folder_key);
     insert_searcher(L);
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_pushcfunction(L, luaopen_dptlua_core);
     lua_setfield(L, -2, PACKAGE ".core");
+    lua_pop(L, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, folder_key);
+}
+
+int luaopen_dptlua(lua_State *L) {
+    luaL_checkversion(L);
+    dpt_library_install(L);
+    lua_pushcfunction(L, search);
+    lua_pushliteral(L, PACKAGE);
+    lua_call(L, 1, 1);
+    lua_pushliteral(L, PACKAGE);
+    lua_call(L, 1, 1);
+    return 1;
+}
+
+void dpt_library_require(lua_State *L) {
+    luaL_requiref(L, PACKAGE, luaopen_dptlua, false);
     lua_pop(L, 1);
 }
 

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/binary.h"
+
 #define PLUGIN_NAME "libdptlua_cuda.so"
 
 static void set_error(const char *message) {
@@ -65,10 +67,9 @@ static void preload_libraries(void) {
 }
 
 static dpt_status find_own_plugin(char path[PATH_MAX]) {
-    char executable[PATH_MAX];
-    DPT_REQUIRE(realpath("/proc/self/exe", executable), "cannot find the dptlua executable");
-    const int folder = (int)(strrchr(executable, '/') - executable);
-    snprintf(path, PATH_MAX, "%.*s/" PLUGIN_NAME, folder, executable);
+    DPT_TRY(dpt_binary_find_home(path));
+    const size_t length = strlen(path);
+    snprintf(path + length, PATH_MAX - length, "/" PLUGIN_NAME);
     DPT_REQUIRE(access(path, F_OK) == 0,
                 "this build has no CUDA back end; build again with CUDA, cuDNN and NCCL installed");
     /* Asked first, because loading NVIDIA's libraries is slow and takes much memory. */

@@ -22,6 +22,9 @@ static void storage_release(dpt_storage *storage) {
         dpt_storage *parent = storage->parent;
         placeholder_bytes -= storage->placeholder_bytes;
         dpt_pool_free(storage->block);
+        if (storage->lender.take_back) {
+            storage->lender.take_back(storage->lender.context);
+        }
         free(storage);
         storage = parent;
     }
@@ -74,6 +77,15 @@ dpt_status dpt_tensor_create_within(dpt_tensor *tensor, const dpt_tensor *whole,
                                     const dpt_shape *shape) {
     DPT_TRY(create_unplaced(tensor, whole->dtype, shape));
     place_within(tensor->storage, whole, offset);
+    return DPT_OK;
+}
+
+dpt_status dpt_tensor_create_over(dpt_tensor *tensor, dpt_device *device, dpt_dtype dtype,
+                                  const dpt_shape *shape, void *data) {
+    DPT_TRY(create_unplaced(tensor, dtype, shape));
+    tensor->storage->device = device;
+    tensor->storage->data = data;
+    tensor->storage->is_borrowed = true;
     return DPT_OK;
 }
 

@@ -9,6 +9,12 @@
 #include "core/device.h"
 #include "core/shape.h"
 
+/* Whom to tell that borrowed memory is no longer used. */
+typedef struct dpt_lender {
+    void (*take_back)(void *context);
+    void *context;
+} dpt_lender;
+
 typedef struct dpt_storage {
     int64_t references;
     dpt_device *device;
@@ -18,6 +24,8 @@ typedef struct dpt_storage {
     uint64_t version;           /* counts changes in place, which would spoil a backward pass */
     bool is_number; /* it stands for a script's number, which has no say in a result's type */
     size_t placeholder_bytes; /* what a placeholder would take if it were real */
+    bool is_borrowed;         /* the memory is a host program's */
+    dpt_lender lender;
 } dpt_storage;
 
 /* How a tensor was computed. The tape extends it; this layer only counts. */
@@ -41,6 +49,10 @@ dpt_status dpt_tensor_create_like(dpt_tensor *tensor, const dpt_tensor *model);
 /* A tensor over the elements of `whole` from `offset` on, which it keeps alive. */
 dpt_status dpt_tensor_create_within(dpt_tensor *tensor, const dpt_tensor *whole, int64_t offset,
                                     const dpt_shape *shape);
+
+/* A tensor over borrowed memory. The caller may then set the storage's lender. */
+dpt_status dpt_tensor_create_over(dpt_tensor *tensor, dpt_device *device, dpt_dtype dtype,
+                                  const dpt_shape *shape, void *data);
 
 void dpt_tensor_release(dpt_tensor *tensor);
 
@@ -98,7 +110,8 @@ static inline size_t dpt_tensor_bytes(const dpt_tensor *tensor) {
 
 /* Whether overwriting the elements could be seen by nobody else. */
 static inline bool dpt_tensor_is_sole_owner(const dpt_tensor *tensor) {
-    return tensor->storage->references == 1 && !tensor->storage->parent;
+    return tensor->storage->references == 1 && !tensor->storage->parent &&
+           !tensor->storage->is_borrowed;
 }
 
 #endif

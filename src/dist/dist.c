@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/binary.h"
 #include "core/machine.h"
 #include "dist/teams.h"
 #include "dist/world.h"
@@ -16,6 +17,7 @@ static const double ABORT_SECONDS = 5;
 
 static struct {
     bool has_started, all_ended;
+    bool is_guest; /* MPI is a host program's */
     int local_rank;
     dpt_core_share cores;
     dpt_world world;
@@ -96,6 +98,14 @@ static dpt_status meet_host_ranks(MPI_Comm host) {
     return status;
 }
 
+static bool is_mpi_running(void) {
+    int has_begun = 0;
+    int has_ended = 0;
+    MPI_Initialized(&has_begun);
+    MPI_Finalized(&has_ended);
+    return has_begun && !has_ended;
+}
+
 /* A rank that has ended keeps answering, so that one still in a collective gets an error. */
 bool dpt_world_end(int exit_status) {
     if (exit_status != EXIT_SUCCESS && exit_status != EXIT_PREEMPTED) {
@@ -103,7 +113,7 @@ bool dpt_world_end(int exit_status) {
     }
     fflush(NULL);
     dpt_team_enter(&job.world);
-    while (job.world.size > 1 && !job.all_ended) {
+    while (job.world.size > 1 && !job.all_ended && is_mpi_running()) {
         if (dpt_world_compare("the end of its script", &job.all_ended) != DPT_OK) {
             return false;
         }
@@ -126,16 +136,9 @@ const char *dpt_dist_library(void) {
     return text;
 }
 
-static dpt_status start_mpi(void) {
-    int is_running = 0;
-    MPI_Initialized(&is_running);
-    if (!is_running) {
-        int granted = 0;
-        DPT_TRY(dpt_world_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &granted)));
-        on_exit(finalize, NULL);
-    }
+static dpt_status join(MPI_Comm ranks) {
     dpt_world *world = &job.world;
-    DPT_TRY(dpt_world_check(MPI_Comm_dup(MPI_COMM_WORLD, &world->in_line)));
+    DPT_TRY(dpt_world_check(MPI_Comm_dup(ranks, &world->in_line)));
     MPI_Comm_set_errhandler(world->in_line, MPI_ERRORS_RETURN);
     DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->buckets)));
     DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->control)));
@@ -149,6 +152,47 @@ static dpt_status start_mpi(void) {
     const dpt_status status = meet_host_ranks(host);
     MPI_Comm_free(&host);
     return status;
+}
+
+static dpt_status start_mpi(void) {
+    int has_ended = 0;
+    MPI_Finalized(&has_ended);
+    DPT_REQUIRE(!has_ended, "MPI has been finalised, and cannot start again");
+    job.is_guest = is_mpi_running();
+    if (!job.is_guest) {
+        dpt_binary_share_library_of((void (*)(void))MPI_Initialized);
+        int granted = 0;
+        DPT_TRY(dpt_world_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &granted)));
+        on_exit(finalize, NULL);
+    }
+    return join(MPI_COMM_WORLD);
+}
+
+dpt_status dpt_dist_start_within(int communicator) {
+    DPT_REQUIRE(!job.has_started, "this process is in a job already");
+    DPT_REQUIRE(is_mpi_running(), "a communicator was given, but MPI is not running");
+    const MPI_Comm ranks = MPI_Comm_f2c(communicator);
+    DPT_REQUIRE(ranks && ranks != MPI_COMM_NULL, "the communicator is not a valid one");
+    job.has_started = job.is_guest = true;
+    return join(ranks);
+}
+
+void dpt_dist_leave(void) {
+    if (!job.has_started || (!job.is_guest && has_launcher())) {
+        return;
+    }
+    if (job.is_guest && is_mpi_running()) {
+        dpt_world_end(EXIT_SUCCESS);
+        MPI_Comm *const own[] = {&job.world.in_line, &job.world.buckets, &job.world.control,
+                                 &job.world.messages};
+        for (int index = 0; index < DPT_COUNT_OF(own); index++) {
+            MPI_Comm_free(own[index]);
+        }
+    }
+    job.has_started = job.all_ended = job.is_guest = false;
+    job.local_rank = 0;
+    job.world = (dpt_world){.size = 1};
+    job.team = &job.world;
 }
 
 dpt_status dpt_dist_start(void) {

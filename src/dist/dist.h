@@ -10,6 +10,14 @@
  * status 0 or 75; after any other, waiting for the other ranks could hang. */
 dpt_status dpt_dist_start(void);
 
+/* The same within a communicator of a host program's, given by its Fortran handle. The host keeps
+ * MPI, and calls dpt_dist_leave before it finalises. */
+dpt_status dpt_dist_start_within(int communicator);
+
+/* Collective. Ends a job within a host's MPI, after which another may start. It does nothing to one
+ * that started MPI itself, which lasts as long as the process. */
+void dpt_dist_leave(void);
+
 /* In the current team; see dist/teams.h. */
 int dpt_dist_rank(void);
 int dpt_dist_size(void);

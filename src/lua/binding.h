@@ -75,6 +75,9 @@ dpt_tensor *dpt_lua_borrow_list(lua_State *L, int index, const char *what, int *
 double dpt_lua_element(lua_State *L, int index, const char *what, dpt_dtype dtype);
 
 dpt_device *dpt_lua_default_device(void);
+void dpt_lua_forget_default_device(void);
+
+lua_State *dpt_lua_main_thread(lua_State *L);
 
 void dpt_lua_push_shape(lua_State *L, const dpt_shape *shape);
 

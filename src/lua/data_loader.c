@@ -166,6 +166,10 @@ static dpt_loader_settings read_settings(lua_State *L, int table) {
         .readers = (int)dpt_min(dpt_threads_count(), MOST_DEFAULT_READERS),
         .prefetch = DEFAULT_PREFETCH,
     };
+    if (push_option(L, table, "alone")) { /* every sample, whatever the other ranks do */
+        settings.rank = 0;
+        settings.ranks = 1;
+    }
     push_option(L, table, "device");
     settings.device = dpt_lua_device(L, lua_gettop(L), "loader: device");
     if (push_option(L, table, "dtype")) {

@@ -21,6 +21,10 @@ dpt_device *dpt_lua_default_device(void) {
     return default_device ? default_device : dpt_device_cpu();
 }
 
+void dpt_lua_forget_default_device(void) {
+    default_device = NULL;
+}
+
 static dpt_device *find(lua_State *L, const char *name) {
     dpt_device *device = NULL;
     dpt_lua_check(L, dpt_device_find(name, dpt_dist_local_rank(), &device));

@@ -2,44 +2,72 @@
 #include <stdlib.h>
 
 #include "backend/devices.h"
+#include "core/context.h"
 #include "core/pool.h"
 #include "core/threads.h"
 #include "dist/dist.h"
 #include "lua/binding.h"
 #include "lua/data.h"
 
-static void collect(void *state, bool full) {
-    /* It is not running inside a finalizer, or when the script has stopped it. */
-    if (lua_gc(state, LUA_GCISRUNNING) == 1) {
-        lua_gc(state, full ? LUA_GCCOLLECT : LUA_GCSTEP, 0);
+/* A state that has opened the module. */
+typedef struct tenant {
+    lua_State *state;
+    struct tenant *next;
+} tenant;
+
+static tenant *tenants;
+
+static void collect(void *unused, bool full) {
+    (void)unused;
+    for (const tenant *each = tenants; each; each = each->next) {
+        /* It is not running inside a finalizer, or when the script has stopped it. */
+        if (lua_gc(each->state, LUA_GCISRUNNING) == 1) {
+            lua_gc(each->state, full ? LUA_GCCOLLECT : LUA_GCSTEP, 0);
+        }
     }
 }
 
-static lua_State *main_thread(lua_State *L) {
+lua_State *dpt_lua_main_thread(lua_State *L) {
     lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
     lua_State *thread = lua_tothread(L, -1);
     lua_pop(L, 1);
     return thread;
 }
 
-static int detach_collector(lua_State *L) {
-    const dpt_collector current = dpt_pool_set_collector((dpt_collector){0});
-    if (current.state != main_thread(L)) {
-        dpt_pool_set_collector(current);
+/* The host keeps no thread of ours, and its next state starts as the first did. */
+static void reset_process(void) {
+    dpt_pool_set_collector((dpt_collector){0});
+    dpt_threads_set_count(1);
+    dpt_context_swap((dpt_context){0});
+    dpt_lua_forget_default_device();
+}
+
+static int remove_tenant(lua_State *L) {
+    const tenant *leaving = lua_touserdata(L, 1);
+    for (tenant **link = &tenants; *link; link = &(*link)->next) {
+        if (*link == leaving) {
+            *link = leaving->next;
+            break;
+        }
+    }
+    if (!tenants) {
+        reset_process();
     }
     dpt_pool_trim(dpt_device_cpu());
     return 0;
 }
 
-/* Made before any tensor, the sentinel is finalised after all of them. */
-static void attach_collector(lua_State *L) {
-    lua_newuserdatauv(L, 0, 0);
+/* Made before any tensor, the tenant is finalised after all of them. */
+static void add_tenant(lua_State *L) {
+    tenant *added = lua_newuserdatauv(L, sizeof *added, 0);
     lua_newtable(L);
-    lua_pushcfunction(L, detach_collector);
+    lua_pushcfunction(L, remove_tenant);
     lua_setfield(L, -2, "__gc");
     lua_setmetatable(L, -2);
     luaL_ref(L, LUA_REGISTRYINDEX);
-    dpt_pool_set_collector((dpt_collector){collect, main_thread(L)});
+    *added = (tenant){dpt_lua_main_thread(L), tenants};
+    tenants = added;
+    dpt_pool_set_collector((dpt_collector){collect, NULL});
 }
 
 void dpt_lua_define_class(lua_State *L, const char *name, const luaL_Reg *methods) {
@@ -59,8 +87,10 @@ static int default_threads(void) {
 int luaopen_dptlua_core(lua_State *L) {
     dpt_lua_check(L, dpt_dist_start());
     dpt_lua_check(L, dpt_cpu_start());
-    dpt_threads_set_count(default_threads());
-    attach_collector(L);
+    if (!tenants) {
+        dpt_threads_set_count(default_threads());
+    }
+    add_tenant(L);
     lua_newtable(L);
     dpt_lua_open_errors(L);
     dpt_lua_open_runtime(L);

@@ -24,8 +24,11 @@ local function debian(user_id, status_lines)
    }
 end
 
-local SOME =
-   { "installed lua-busted ", "config-files libcmocka-dev ", "installed util bsdutils, python3" }
+local SOME = {
+   "installed lua-busted ",
+   "config-files libcmocka-dev ",
+   "installed util bsdutils, python3, lua-socket, lua5.4, g++, iproute2",
+}
 
 describe("the package set-up", function()
    it("names and installs only what is missing", function()
