@@ -1,7 +1,7 @@
 """Trains the same model with dptlua and with PyTorch, in turn on the same cores, and compares their
 speed and peak memory. The job "loader" compares how fast they turn photos into batches,
-"strategies" compares all-reduce with masters and workers, and "startup" times a one-line script.
-The exit status is 1 if any run failed."""
+"scaling" two ranks with two jobs, "strategies" all-reduce with masters and workers, and "startup"
+times a one-line script. The exit status is 1 if any run failed."""
 
 import argparse
 import os
@@ -13,12 +13,13 @@ from pathlib import Path
 import loading
 import machine
 import report
+import scaling
 import startup
 import strategies
 from jobs import JOBS
 from modes import MODES, ROOT, Measurement, Mode, RunFailed, Setup, measure, profile_dptlua
 
-ALL_JOBS = [*JOBS, loading.NAME, strategies.NAME, startup.NAME]
+ALL_JOBS = [*JOBS, loading.NAME, scaling.NAME, strategies.NAME, startup.NAME]
 
 
 def positive(text: str) -> int:
@@ -101,6 +102,8 @@ def main() -> int:
             job = JOBS[name]
             job = replace(job, size=args.size or job.size, batch=args.batch or job.batch)
             succeeded &= compare(Setup(job, args.steps, cores, dptlua), args)
+        elif name == scaling.NAME:
+            succeeded &= scaling.compare(cores, dptlua, args.steps, args.repeats)
         elif name == strategies.NAME:
             succeeded &= strategies.compare(dptlua, args.repeats)
         elif name == startup.NAME:

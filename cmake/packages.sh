@@ -14,7 +14,7 @@ packages_of() {
             liblua5.4-dev lua-argparse lua-dkjson lua-filesystem lua-yaml
         ;;
     run) echo dataset-fashion-mnist ;;
-    test) echo g++ lua5.4 lua-busted lua-socket libcmocka-dev bsdutils python3 ;;
+    test) echo g++ lua5.4 lua-busted lua-socket libcmocka-dev bsdutils iproute2 python3 ;;
     bench) echo python3-venv python3-dev g++ libtcmalloc-minimal4 ;;
     bundle) echo lua-busted patchelf xz-utils ;;
     package) echo dpkg-dev file ;;

@@ -1,5 +1,6 @@
 --- `dpt.cli`: the flags of a training script.
 local command_line = require "dptlua.command_line"
+local communication = require "dptlua.communication"
 local core = require "dptlua.core"
 local devices = require "dptlua.devices"
 local dist = require "dptlua.dist"
@@ -195,6 +196,7 @@ local function apply(self, args)
       core.set_threads(args.threads)
    end
    core.seed(args.seed)
+   communication.adopt_flags(args)
    if self.spec.offered and not self.spec.offered.device then
       return
    end

@@ -1,4 +1,5 @@
 --- Ranks, collectives, teams and messages. All but the last work on one rank too.
+local communication = require "dptlua.communication"
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local messages = require "dptlua.messages"
@@ -6,6 +7,7 @@ local options = require "dptlua.options"
 local scope = require "dptlua.scope"
 
 local dist = { rank = core.rank, size = core.size, local_rank = core.local_rank }
+dist.configure = communication.configure
 
 ---@type dpt.OptionKind
 local VALUE = {

@@ -43,6 +43,7 @@ local function locate(message)
 end
 
 core.set_locator(locate)
+core.locate_waits(library)
 
 --- Calls `body`, and ends any error of the library's inside it with "(in `subject`)".
 ---@param subject string

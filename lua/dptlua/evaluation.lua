@@ -90,6 +90,7 @@ end
 ---@return integer[][]? confusion
 function evaluation.score(model, dataset, chosen, settings, console, between_batches)
    local _ <close> = evaluating(model)
+   local _ <close> = scope.switch(core.set_excuse, "validation")
    local loader <close> = evaluation.loader(dataset:without_augmentation(), settings)
    local meter, throughput, confusion =
       Meter.new "validate", Throughput.new(), Confusion.new(dataset)
@@ -113,7 +114,7 @@ function evaluation.score(model, dataset, chosen, settings, console, between_bat
          console:progress(progress)
       end
       if between_batches then
-         between_batches()
+         between_batches(progress.done % BATCHES_BETWEEN_READS == 0)
       end
    end
    meter:collect()

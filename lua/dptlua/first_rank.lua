@@ -1,6 +1,7 @@
 --- Work that only rank 0 can or need do, such as on files that others may not see.
 local core = require "dptlua.core"
 local json = require "dptlua.json"
+local scope = require "dptlua.scope"
 
 --- Collective. Runs `body` on rank 0. All ranks get its result, which is plain data, or its error.
 ---@generic T
@@ -13,6 +14,7 @@ return function(call, body)
    end
    local outcome = {}
    if core.rank() == 0 then
+      local _ <close> = scope.switch(core.set_excuse, "its files")
       local is_done, result = pcall(body)
       outcome = is_done and { result = result } or { failure = tostring(result) }
    end

@@ -60,6 +60,16 @@ local function text(key, help, placeholder)
    return { key = key, kind = "string", help = help, placeholder = placeholder }
 end
 
+---@return dpt.Flag
+local function amount(key, help, placeholder)
+   return { key = key, kind = "number", help = help, placeholder = placeholder, min = 0, max = 1e9 }
+end
+
+---@return dpt.Flag
+local function choice(key, help, choices)
+   return { key = key, kind = "string", help = help, choices = choices }
+end
+
 ---@param heading string
 ---@param flag dpt.Flag
 ---@return dpt.Flag
@@ -153,6 +163,26 @@ function flags.standard()
       count("readers", "Threads that load data on each rank", { max = MAX_READERS }),
       count("prefetch", "Batches to load ahead", { min = 0, max = MAX_PREFETCH }),
       starting(
+         "Ranks",
+         amount(
+            "stall_warning",
+            "Name the ranks that others have waited so long for (default: 60)",
+            "SECONDS"
+         )
+      ),
+      amount(
+         "timeout",
+         "End a job that has stalled so long; 0 for never (default: 1800)",
+         "SECONDS"
+      ),
+      amount("bucket_mb", "Gradients summed at a time (default: 4, or 16 with NCCL)", "MB"),
+      choice("compression", "The type that gradients travel in", { "none", "bf16" }),
+      count(
+         "check_replicas",
+         "Compare the ranks' weights every N updates (default: 1000)",
+         { min = 0 }
+      ),
+      starting(
          "The run",
          path(
             "out",
@@ -164,6 +194,11 @@ function flags.standard()
       count("checkpoint_steps", "Checkpoint every N updates, besides each epoch"),
       { key = "checkpoint_minutes", kind = "number", help = "Or every X minutes", min = 1e-6 },
       switch("no_checkpoint", "Write no checkpoints"),
+      choice(
+         "on_nan",
+         "What a NaN or infinite loss or gradient does (default: stop)",
+         { "stop", "skip", "ignore" }
+      ),
       switch("dry_run", "Check the shapes, the first batch and the memory, and train nothing"),
       switch("trace", "Write a timeline of all ranks to trace.json"),
       {

@@ -1,4 +1,5 @@
 --- Finds the reader for a model: dptlua's own, or one that translates another program's files.
+local errors = require "dptlua.errors"
 local model_file = require "dptlua.model_file"
 local options = require "dptlua.options"
 
@@ -26,6 +27,19 @@ local function importer_of(what, source)
    end
 end
 
+--- The file is opened first, since a wrong path is the likelier slip.
+---@param what string
+---@param source string
+---@param given table?
+local function refuse_options(what, source, given)
+   if given ~= nil and next(options.check(what .. ": the options", given, "table")) then
+      local _ <close> = model_file.open(source)
+      local text =
+         "%s: %s was saved by dptlua and loads only as it is; options are for published weights"
+      errors.raise(text, what, source)
+   end
+end
+
 --- Loads a saved model, one of Keras's or a published one, ready to call and in evaluation mode.
 ---@param source string
 ---@param given table?
@@ -36,7 +50,7 @@ function importers.load(source, given)
    if importer then
       return importer.load(source, given)
    end
-   options.read("load of a model that dptlua saved", given, {})
+   refuse_options("load", source, given)
    return model_file.load(source), nil
 end
 
@@ -51,7 +65,7 @@ function importers.load_weights(model, source, given)
    if importer then
       return importer.load_weights(model, source, given)
    end
-   options.read("load_weights of a model that dptlua saved", given, {})
+   refuse_options("load_weights", source, given)
    return model_file.load_weights(model, source), nil
 end
 

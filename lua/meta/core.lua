@@ -90,13 +90,22 @@
 ---
 --- Ranks. `call` describes a collective, and must be the same on all of them.
 ---@field idle_cores fun(): integer
----@field barrier fun(call: string)
+---@field barrier fun(call: string, is_patient: boolean?)
 ---@field gather_number fun(call: string, number: number): number[]
 ---@field sum_numbers fun(call: string, numbers: number[]) in place
 ---@field allreduce fun(call: string, x: dpt.Tensor, how: string): dpt.Tensor
 ---@field broadcast fun(call: string, x: dpt.Tensor, root: integer): dpt.Tensor
 ---@field transfer fun(path: string?): dpt.core.Transfer without a path, for headers alone
 ---@field sleep fun(seconds: number)
+---@field locate_waits fun(library: string) how the names of the library's chunks begin
+---@field set_patience fun(warning: number, timeout: number)
+---@field set_buckets fun(bytes: integer, is_compressed: boolean)
+---@field set_excuse fun(excuse: "validation"|"a checkpoint"|"its files"|"opening data"|nil): any
+---@field communication_seconds fun(): number
+---@field host_of fun(rank: integer): string? in the whole job
+---@field catch_signals fun(is_on: boolean) calls nest
+---@field caught_signal fun(): string?
+---@field checksum fun(x: dpt.Tensor): integer
 ---@field broadcast_text fun(call: string, text: string): string rank 0's
 ---@field allgather fun(call: string, x: dpt.Tensor): dpt.Tensor
 ---

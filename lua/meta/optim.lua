@@ -7,4 +7,6 @@
 ---@field buffers fun(self: dpt.core.Optimizer): dpt.Tensor, dpt.Tensor flat values and gradients
 ---@field set_terms fun(self: dpt.core.Optimizer, parameter: integer, factor: number, decay: number)
 ---@field accumulate fun(self: dpt.core.Optimizer, weight: number, is_last: boolean)
+---@field guard fun(self: dpt.core.Optimizer, is_guarded: boolean)
+---@field take_health fun(self: dpt.core.Optimizer): dpt.Tensor?
 ---@field is_carrying fun(self: dpt.core.Optimizer): boolean

@@ -8,7 +8,8 @@
  *
  * Unless a comment says otherwise, activations and their gradients (x, y, dx, dy, residual, logits)
  * are all f32 or all bf16, and everything else is f32. Arithmetic is at least f32 throughout, and a
- * bf16 result is rounded to nearest even: once, except around a library's bias or weight gradient.
+ * bf16 result is rounded to nearest even: once, except around a library's bias or weight gradient
+ * and inside a GPU's attention.
  */
 #ifndef DPT_BACKEND_KERNELS_H
 #define DPT_BACKEND_KERNELS_H
@@ -126,6 +127,7 @@ typedef struct dpt_update_buffers {
     dpt_tensor owners;  /* i32: the parameter of each row, from 0 */
     dpt_tensor terms;   /* [parameters, DPT_TERM_COLUMNS] */
     dpt_tensor squares; /* optional: of the norm to clip by, one for all or for each parameter */
+    dpt_tensor guard;   /* optional: unless its one element is finite, nothing is updated */
 } dpt_update_buffers;
 
 typedef struct dpt_kernels {
@@ -199,7 +201,7 @@ typedef struct dpt_kernels {
 
     dpt_status (*layer_norm)(const dpt_layer_norm *norm, const dpt_tensor *shift,
                              const dpt_tensor *y);
-    /* dx may be dy. */
+    /* dx may be dy. dscale is written before dshift, which may be the same tensor. */
     dpt_status (*layer_norm_backward)(const dpt_layer_norm *norm, const dpt_tensor *dy,
                                       const dpt_tensor *dx, const dpt_target *dscale,
                                       const dpt_target *dshift);

@@ -57,11 +57,14 @@ DPT_SHARED void dpt_norm_settle(const dpt_norm_arrays *arrays, int64_t channel) 
     const dpt_norm_sample batch = dpt_norm_merge_ranks(arrays, channel);
     double mean = arrays->moving_mean[channel];
     double variance = arrays->moving_variance[channel];
-    if (batch.count > 0) {
+    /* A batch with a NaN shows it in its output, and must not spoil the model for later ones. */
+    if (batch.count > 0 && isfinite(batch.mean + batch.squares)) {
         const double gain = 1 - (double)arrays->momentum;
         arrays->moving_mean[channel] = (float)(mean + (batch.mean - mean) * gain);
         arrays->moving_variance[channel] =
             (float)(variance + (batch.squares / batch.count - variance) * gain);
+    }
+    if (batch.count > 0) {
         mean = batch.mean;
         variance = batch.squares / batch.count;
     }

@@ -18,7 +18,8 @@ typedef struct dpt_plugin_services {
 
 typedef struct dpt_plugin {
     int version; /* first in every version */
-    /* One line with the versions of the libraries and the driver. It works without a card. */
+    /* A line with the versions of the libraries and the driver, which needs no card. Once attention
+     * has run, further lines say which form it took. */
     const char *(*describe)(void);
     /* Fails with the reason, such as a missing or old driver, unless there is at least one. */
     dpt_status (*count_cards)(int *count);

@@ -9,7 +9,7 @@
 #define DPT_CORE_DEVICE_H
 
 #include "core/base.h"
-#include "core/status.h"
+#include "core/shape.h"
 
 typedef struct dpt_device dpt_device;
 typedef struct dpt_event dpt_event;
@@ -69,8 +69,8 @@ typedef struct dpt_link_table {
     dpt_status (*create_id)(dpt_device *device, dpt_link_id *id);
     /* Collective. Every rank must have a device of its own. */
     dpt_status (*join)(dpt_device *device, const dpt_link_id *id, int rank, int ranks);
-    /* Queues a sum in place on the reduce stream. All ranks must do so in the same order. */
-    dpt_status (*sum)(dpt_device *device, float *data, int64_t count);
+    /* Queues a sum of f32 or bf16 in place on the reduce stream, in the same order on all ranks. */
+    dpt_status (*sum)(dpt_device *device, void *data, dpt_dtype dtype, int64_t count);
 } dpt_link_table;
 
 /* Choices that trade speed for exactness. A back end reads them at each call. */

@@ -2,10 +2,15 @@
  * host memory, where a card's bucket has first to arrive, and from where it goes back. */
 #include "dist/buckets.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/kernels.h"
+#include "core/machine.h"
 #include "core/profile.h"
 #include "core/trace.h"
+#include "dist/collectives.h"
 #include "dist/link.h"
 #include "dist/world.h"
 
@@ -23,12 +28,50 @@ typedef struct bucket {
 
 struct dpt_buckets {
     dpt_device *device;
-    float *data;
-    float *host; /* what MPI sums: the data, a pinned copy of it, or NULL over a link */
+    dpt_tensor flat;
+    dpt_tensor wire; /* what travels: the same elements, or a copy in bf16 */
+    char *host;      /* what MPI sums: the wire, a pinned copy of it, or NULL over a link */
+    const dpt_tensor *own_squares;
     int count, launched, sent, finished;
     dpt_range *reach; /* the buckets of each item */
     bucket list[];
 };
+
+static dpt_bucket_settings configured;
+
+dpt_bucket_settings dpt_buckets_configure(dpt_bucket_settings settings) {
+    const dpt_bucket_settings previous = configured;
+    configured = settings;
+    return previous;
+}
+
+static bool is_compressed(const dpt_buckets *buckets) {
+    return buckets->wire.dtype == DPT_BF16;
+}
+
+static size_t wire_bytes(const dpt_buckets *buckets, int64_t count) {
+    return count * dpt_dtype_size(buckets->wire.dtype);
+}
+
+/* Each hop rounds once. The signature is MPI's. */
+static void add_bf16(void *from, void *into, int *count, MPI_Datatype *type) { /* NOLINT */
+    (void)type;
+    const uint16_t *restrict terms = from;
+    uint16_t *restrict sums = into;
+    for (int i = 0, length = *count; i < length; i++) {
+        sums[i] = dpt_bf16_from_float(dpt_bf16_to_float(sums[i]) + dpt_bf16_to_float(terms[i]));
+    }
+}
+
+/* With the lock held. */
+static MPI_Op sum_of(const dpt_buckets *buckets) {
+    static MPI_Op bf16_sum;
+    static bool is_made;
+    if (!is_made && is_compressed(buckets)) {
+        is_made = MPI_Op_create(add_bf16, true, &bf16_sum) == MPI_SUCCESS;
+    }
+    return is_compressed(buckets) ? bf16_sum : MPI_SUM;
+}
 
 static bool is_staged(const dpt_buckets *buckets) {
     return buckets->host && !buckets->device->is_host;
@@ -36,11 +79,16 @@ static bool is_staged(const dpt_buckets *buckets) {
 
 static dpt_status choose_route(dpt_buckets *buckets, int64_t total, bool is_linked) {
     dpt_device *device = buckets->device;
+    if (configured.is_compressed) {
+        DPT_TRY(dpt_tensor_create(&buckets->wire, device, DPT_BF16, &buckets->flat.shape));
+    } else {
+        buckets->wire = dpt_tensor_share(&buckets->flat);
+    }
     if (is_linked || device->is_host) {
-        buckets->host = is_linked ? NULL : buckets->data;
+        buckets->host = is_linked ? NULL : dpt_tensor_data(&buckets->wire);
         return DPT_OK;
     }
-    buckets->host = device->table->pinned_acquire(device, dpt_max(total, 1) * sizeof(float));
+    buckets->host = device->table->pinned_acquire(device, wire_bytes(buckets, dpt_max(total, 1)));
     if (!buckets->host) {
         return DPT_FAIL(DPT_NO_MEMORY, "out of pinned host memory for a copy of the gradients");
     }
@@ -71,14 +119,20 @@ dpt_status dpt_buckets_create(dpt_buckets **buckets, const dpt_tensor *flat, con
                               int items) {
     bool is_linked = false;
     DPT_TRY(dpt_link_join(dpt_tensor_device(flat), &is_linked));
-    const int64_t size = is_linked ? LINK_BUCKET_FLOATS : HOST_BUCKET_FLOATS;
+    const int64_t usual = is_linked ? LINK_BUCKET_FLOATS : HOST_BUCKET_FLOATS;
+    const int64_t wanted = dpt_ceil_div(configured.bytes, sizeof(float));
+    const int64_t size = wanted > 0 ? dpt_round_up(wanted, DPT_UPDATE_ROW) : usual;
+    char call[DPT_CALL_BYTES];
+    snprintf(call, sizeof call, "bind, with buckets of %" PRId64 " gradients in %s", size,
+             configured.is_compressed ? "bf16" : "f32");
+    DPT_TRY(dpt_dist_barrier(call));
     const int count = (int)dpt_ceil_div(offsets[items], size);
     dpt_buckets *made = calloc(1, sizeof *made + count * sizeof made->list[0]);
     if (!made) {
         return DPT_FAIL_NO_MEMORY();
     }
     *made = (dpt_buckets){
-        .device = dpt_tensor_device(flat), .data = dpt_tensor_data(flat), .count = count};
+        .device = dpt_tensor_device(flat), .flat = dpt_tensor_share(flat), .count = count};
     dpt_status status = lay_out(made, offsets, items, size);
     status = status == DPT_OK ? choose_route(made, offsets[items], is_linked) : status;
     if (status != DPT_OK) {
@@ -101,11 +155,14 @@ void dpt_buckets_destroy(dpt_buckets *buckets) {
             device->table->event_destroy(device, buckets->list[index].arrival);
         }
     }
+    dpt_tensor_release(&buckets->flat);
+    dpt_tensor_release(&buckets->wire);
     free(buckets->reach);
     free(buckets);
 }
 
-void dpt_buckets_begin(dpt_buckets *buckets) {
+void dpt_buckets_begin(dpt_buckets *buckets, const dpt_tensor *own_squares) {
+    buckets->own_squares = own_squares;
     buckets->launched = 0;
     buckets->sent = 0;
     buckets->finished = 0;
@@ -132,29 +189,52 @@ static int64_t length_of(const bucket *piece) {
     return piece->span.end - piece->span.begin;
 }
 
+static dpt_status view(dpt_tensor *part, const dpt_tensor *whole, const bucket *piece) {
+    return dpt_tensor_create_within(part, whole, piece->span.begin,
+                                    &(dpt_shape){1, {length_of(piece)}});
+}
+
+static char *wire_of(const dpt_buckets *buckets, const bucket *piece) {
+    return (char *)dpt_tensor_elements(&buckets->wire) + wire_bytes(buckets, piece->span.begin);
+}
+
 static dpt_status carry(const dpt_buckets *buckets, const bucket *piece, dpt_direction direction) {
-    float *on_device = buckets->data + piece->span.begin;
-    float *on_host = buckets->host + piece->span.begin;
+    char *on_device = wire_of(buckets, piece);
+    char *on_host = buckets->host + wire_bytes(buckets, piece->span.begin);
     const bool is_outward = direction == DPT_TO_HOST;
     const dpt_copy copy = {is_outward ? on_host : on_device, is_outward ? on_device : on_host,
-                           length_of(piece) * sizeof(float), direction};
+                           wire_bytes(buckets, length_of(piece)), direction};
     return buckets->device->table->copy(buckets->device, DPT_STREAM_REDUCE, &copy);
 }
 
-static void trace_sum(const bucket *piece) {
+static void trace_sum(const dpt_buckets *buckets, const bucket *piece) {
     const dpt_work work = {.category = "collective",
                            .name = "gradient bucket",
                            .unit = "bytes",
-                           .amount = length_of(piece) * (int64_t)sizeof(float),
+                           .amount = (int64_t)wire_bytes(buckets, length_of(piece)),
                            .is_background = true};
     dpt_trace_end(work, piece->launched);
 }
 
+static dpt_status pack(const dpt_buckets *buckets, const bucket *piece) {
+    const dpt_kernels *kernels = buckets->device->kernels;
+    DPT_SCOPED own = {0};
+    DPT_SCOPED sent = {0};
+    DPT_TRY(view(&own, &buckets->flat, piece));
+    if (buckets->own_squares && dpt_tensor_exists(buckets->own_squares)) {
+        DPT_TRY(kernels->penalty(&(dpt_penalty){.l2 = 1}, &own,
+                                 &(dpt_target){*buckets->own_squares, true}));
+    }
+    DPT_TRY(view(&sent, &buckets->wire, piece));
+    return is_compressed(buckets) ? kernels->cast(&own, &sent) : DPT_OK;
+}
+
 static dpt_status launch(const dpt_buckets *buckets, bucket *piece) {
+    DPT_TRY(pack(buckets, piece));
     piece->launched = dpt_trace_begin();
     dpt_device *device = buckets->device;
     if (!buckets->host) {
-        return dpt_link_sum(device, buckets->data + piece->span.begin, length_of(piece));
+        return dpt_link_sum(device, wire_of(buckets, piece), buckets->wire.dtype, length_of(piece));
     }
     if (!is_staged(buckets)) {
         return DPT_OK;
@@ -175,9 +255,10 @@ static dpt_status send_arrivals(dpt_buckets *buckets, bool waits) {
         if (!has_arrived) {
             break;
         }
-        DPT_TRY(dpt_world_check(MPI_Iallreduce(MPI_IN_PLACE, buckets->host + next->span.begin,
-                                               (int)length_of(next), MPI_FLOAT, MPI_SUM,
-                                               dpt_world_get()->buckets, &next->request)));
+        DPT_TRY(DPT_MPI(
+            MPI_Iallreduce(MPI_IN_PLACE, buckets->host + wire_bytes(buckets, next->span.begin),
+                           (int)length_of(next), is_compressed(buckets) ? MPI_UINT16_T : MPI_FLOAT,
+                           sum_of(buckets), dpt_world_get()->buckets, &next->request)));
     }
     return DPT_OK;
 }
@@ -187,14 +268,14 @@ static dpt_status receive_sums(dpt_buckets *buckets, bool waits) {
         bucket *next = &buckets->list[buckets->finished];
         int is_done = 1;
         DPT_TRY(waits ? dpt_world_wait(&next->request)
-                      : dpt_world_check(MPI_Test(&next->request, &is_done, MPI_STATUS_IGNORE)));
+                      : DPT_MPI(MPI_Test(&next->request, &is_done, MPI_STATUS_IGNORE)));
         if (!is_done) {
             break;
         }
         if (is_staged(buckets)) {
             DPT_TRY(carry(buckets, next, DPT_TO_DEVICE));
         }
-        trace_sum(next);
+        trace_sum(buckets, next);
     }
     return DPT_OK;
 }
@@ -211,7 +292,9 @@ static dpt_status progress(dpt_buckets *buckets, bool waits) {
 }
 
 dpt_status dpt_buckets_advance(dpt_buckets *buckets, bool *all_launched) {
+    const double began = dpt_machine_clock();
     DPT_TRY(progress(buckets, false));
+    dpt_activity_spend(began);
     *all_launched = (buckets->host ? buckets->sent : buckets->launched) == buckets->count;
     return DPT_OK;
 }
@@ -222,12 +305,12 @@ static dpt_status finish_linked(const dpt_buckets *buckets) {
     DPT_TRY(dpt_link_await(buckets->device));
     const bool is_traced = dpt_profile_begin(buckets->device) != 0;
     for (int index = 0; is_traced && index < buckets->launched; index++) {
-        trace_sum(&buckets->list[index]);
+        trace_sum(buckets, &buckets->list[index]);
     }
     return DPT_OK;
 }
 
-dpt_status dpt_buckets_finish(dpt_buckets *buckets) {
+static dpt_status await_sums(dpt_buckets *buckets) {
     DPT_TRY(progress(buckets, true));
     if (!buckets->host) {
         return finish_linked(buckets);
@@ -237,6 +320,12 @@ dpt_status dpt_buckets_finish(dpt_buckets *buckets) {
     }
     return dpt_device_order(buckets->device, buckets->list[0].arrival, DPT_STREAM_REDUCE,
                             DPT_STREAM_COMPUTE);
+}
+
+dpt_status dpt_buckets_finish(dpt_buckets *buckets) {
+    DPT_TRY(await_sums(buckets));
+    return is_compressed(buckets) ? buckets->device->kernels->cast(&buckets->wire, &buckets->flat)
+                                  : DPT_OK;
 }
 
 void dpt_buckets_abandon(void) {

@@ -1,5 +1,5 @@
-/* Once the ranks have compared calls, all are known to be present, so the blocking collectives,
- * which are the faster ones, do not spin for long. */
+/* None of MPI's blocking collectives is used: a link that is cut in one would hide the rank from
+ * its watchdog. */
 #include "dist/collectives.h"
 
 #include <limits.h>
@@ -38,6 +38,7 @@ static void higher(void *from, void *into, int *count, MPI_Datatype *type) { /* 
     }
 }
 
+/* With the lock held. */
 static MPI_Op mpi_operation(dpt_wire_type type, dpt_combine combine) {
     static MPI_Op extremes[2];
     static bool are_made;
@@ -63,6 +64,13 @@ dpt_status dpt_dist_barrier(const char *call) {
     return is_same ? DPT_OK : DPT_BAD_RANKS;
 }
 
+dpt_status dpt_dist_patient_barrier(const char *call) {
+    dpt_activity_set_patient(true);
+    const dpt_status status = dpt_dist_barrier(call);
+    dpt_activity_set_patient(false);
+    return status;
+}
+
 dpt_status dpt_dist_allreduce(const char *call, dpt_buffer buffer, dpt_combine combine) {
     if (dpt_dist_size() == 1) {
         return DPT_OK;
@@ -70,10 +78,12 @@ dpt_status dpt_dist_allreduce(const char *call, dpt_buffer buffer, dpt_combine c
     DPT_TRY(dpt_dist_barrier(call));
     const double began = dpt_profile_begin(NULL);
     for (int64_t done = 0; done < buffer.count; done += MAX_PIECE) {
-        DPT_TRY(dpt_world_check(
-            MPI_Allreduce(MPI_IN_PLACE, (char *)buffer.data + bytes_of(buffer.type, done),
-                          (int)dpt_min(buffer.count - done, MAX_PIECE), mpi_type(buffer.type),
-                          mpi_operation(buffer.type, combine), dpt_world_get()->in_line)));
+        MPI_Request request = MPI_REQUEST_NULL;
+        DPT_TRY(DPT_MPI(MPI_Iallreduce(
+            MPI_IN_PLACE, (char *)buffer.data + bytes_of(buffer.type, done),
+            (int)dpt_min(buffer.count - done, MAX_PIECE), mpi_type(buffer.type),
+            mpi_operation(buffer.type, combine), dpt_world_get()->in_line, &request)));
+        DPT_TRY(dpt_world_wait(&request));
     }
     dpt_profile_end_collective("allreduce", bytes_of(buffer.type, buffer.count), began);
     return DPT_OK;
@@ -86,9 +96,12 @@ dpt_status dpt_dist_broadcast(const char *call, dpt_buffer buffer, int root) {
     DPT_TRY(dpt_dist_barrier(call));
     const double began = dpt_profile_begin(NULL);
     for (int64_t done = 0; done < buffer.count; done += MAX_PIECE) {
-        DPT_TRY(dpt_world_check(MPI_Bcast((char *)buffer.data + bytes_of(buffer.type, done),
-                                          (int)dpt_min(buffer.count - done, MAX_PIECE),
-                                          mpi_type(buffer.type), root, dpt_world_get()->in_line)));
+        MPI_Request request = MPI_REQUEST_NULL;
+        DPT_TRY(
+            DPT_MPI(MPI_Ibcast((char *)buffer.data + bytes_of(buffer.type, done),
+                               (int)dpt_min(buffer.count - done, MAX_PIECE), mpi_type(buffer.type),
+                               root, dpt_world_get()->in_line, &request)));
+        DPT_TRY(dpt_world_wait(&request));
     }
     dpt_profile_end_collective("broadcast", bytes_of(buffer.type, buffer.count), began);
     return DPT_OK;
@@ -106,8 +119,10 @@ static dpt_status gather(dpt_buffer mine, const int64_t *counts, void *all, int 
         total += count;
     }
     const MPI_Datatype type = mpi_type(mine.type);
-    return dpt_world_check(MPI_Allgatherv(mine.data, (int)mine.count, type, all, sizes, offsets,
-                                          type, dpt_world_get()->in_line));
+    MPI_Request request = MPI_REQUEST_NULL;
+    DPT_TRY(DPT_MPI(MPI_Iallgatherv(mine.data, (int)mine.count, type, all, sizes, offsets, type,
+                                    dpt_world_get()->in_line, &request)));
+    return dpt_world_wait(&request);
 }
 
 dpt_status dpt_dist_allgather(const char *call, dpt_buffer mine, const int64_t *counts, void *all) {

@@ -6,10 +6,13 @@
 
 #include "core/binary.h"
 #include "core/machine.h"
+#include "dist/control.h"
+#include "dist/launcher.h"
 #include "dist/teams.h"
+#include "dist/watchdog.h"
 #include "dist/world.h"
 
-enum { EXIT_PREEMPTED = 75, FAILURE_TAG = 1 };
+enum { EXIT_PREEMPTED = 75 };
 
 /* How long a failing rank listens for a lower one that fails too, and then waits to be ended. */
 static const double LISTEN_SECONDS = 0.5;
@@ -58,13 +61,9 @@ dpt_team *dpt_team_enter(dpt_team *team) {
     return previous;
 }
 
-static bool has_launcher(void) {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
-}
-
 /* `masks` are those of all the host's ranks. */
 static dpt_core_share share_cores(const dpt_core_set *masks, int count, int mine) {
-    dpt_core_set unused = has_launcher() ? dpt_machine_launcher_cores() : masks[mine];
+    dpt_core_set unused = dpt_launcher_exists() ? dpt_machine_launcher_cores() : masks[mine];
     const int quota = dpt_machine_core_quota();
     const int offered = dpt_core_set_count(&unused);
     int sharers = 0;
@@ -91,8 +90,8 @@ static dpt_status meet_host_ranks(MPI_Comm host) {
     if (!masks) {
         return DPT_FAIL_NO_MEMORY();
     }
-    const dpt_status status = dpt_world_check(
-        MPI_Allgather(&mine, sizeof mine, MPI_BYTE, masks, sizeof mine, MPI_BYTE, host));
+    const dpt_status status =
+        DPT_MPI(MPI_Allgather(&mine, sizeof mine, MPI_BYTE, masks, sizeof mine, MPI_BYTE, host));
     job.cores = share_cores(masks, count, job.local_rank);
     free(masks);
     return status;
@@ -113,17 +112,20 @@ bool dpt_world_end(int exit_status) {
     }
     fflush(NULL);
     dpt_team_enter(&job.world);
-    while (job.world.size > 1 && !job.all_ended && is_mpi_running()) {
-        if (dpt_world_compare("the end of its script", &job.all_ended) != DPT_OK) {
-            return false;
-        }
+    dpt_activity_set_patient(true);
+    dpt_status status = DPT_OK;
+    while (status == DPT_OK && job.world.size > 1 && !job.all_ended && is_mpi_running()) {
+        status = dpt_world_compare("the end of its script", &job.all_ended);
     }
-    return true;
+    dpt_activity_set_patient(false);
+    return status == DPT_OK;
 }
 
 static void finalize(int exit_status, void *unused) {
     (void)unused;
-    if (dpt_world_end(exit_status)) {
+    const bool have_all_ended = dpt_world_end(exit_status);
+    dpt_watchdog_stop();
+    if (have_all_ended) {
         MPI_Finalize();
     }
 }
@@ -138,20 +140,24 @@ const char *dpt_dist_library(void) {
 
 static dpt_status join(MPI_Comm ranks) {
     dpt_world *world = &job.world;
-    DPT_TRY(dpt_world_check(MPI_Comm_dup(ranks, &world->in_line)));
+    DPT_TRY(DPT_MPI(MPI_Comm_dup(ranks, &world->in_line)));
     MPI_Comm_set_errhandler(world->in_line, MPI_ERRORS_RETURN);
-    DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->buckets)));
-    DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->control)));
-    DPT_TRY(dpt_world_check(MPI_Comm_dup(world->in_line, &world->messages)));
+    DPT_TRY(DPT_MPI(MPI_Comm_dup(world->in_line, &world->buckets)));
+    DPT_TRY(DPT_MPI(MPI_Comm_dup(world->in_line, &world->control)));
+    DPT_TRY(DPT_MPI(MPI_Comm_dup(world->in_line, &world->messages)));
     MPI_Comm_rank(world->in_line, &job.world.rank);
     MPI_Comm_size(world->in_line, &job.world.size);
 
     MPI_Comm host = MPI_COMM_NULL;
-    DPT_TRY(dpt_world_check(MPI_Comm_split_type(world->in_line, MPI_COMM_TYPE_SHARED,
-                                                job.world.rank, MPI_INFO_NULL, &host)));
+    DPT_TRY(DPT_MPI(MPI_Comm_split_type(world->in_line, MPI_COMM_TYPE_SHARED, job.world.rank,
+                                        MPI_INFO_NULL, &host)));
     const dpt_status status = meet_host_ranks(host);
     MPI_Comm_free(&host);
-    return status;
+    DPT_TRY(status);
+    int level = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&level);
+    const bool can_watch = level >= (job.is_guest ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED);
+    return can_watch && world->size > 1 ? dpt_watchdog_start() : DPT_OK;
 }
 
 static dpt_status start_mpi(void) {
@@ -162,7 +168,7 @@ static dpt_status start_mpi(void) {
     if (!job.is_guest) {
         dpt_binary_share_library_of((void (*)(void))MPI_Initialized);
         int granted = 0;
-        DPT_TRY(dpt_world_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &granted)));
+        DPT_TRY(DPT_MPI(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted)));
         on_exit(finalize, NULL);
     }
     return join(MPI_COMM_WORLD);
@@ -178,11 +184,13 @@ dpt_status dpt_dist_start_within(int communicator) {
 }
 
 void dpt_dist_leave(void) {
-    if (!job.has_started || (!job.is_guest && has_launcher())) {
+    if (!job.has_started || (!job.is_guest && dpt_launcher_exists())) {
         return;
     }
     if (job.is_guest && is_mpi_running()) {
         dpt_world_end(EXIT_SUCCESS);
+        dpt_watchdog_stop();
+        dpt_team_free_all();
         MPI_Comm *const own[] = {&job.world.in_line, &job.world.buckets, &job.world.control,
                                  &job.world.messages};
         for (int index = 0; index < DPT_COUNT_OF(own); index++) {
@@ -200,7 +208,7 @@ dpt_status dpt_dist_start(void) {
         return DPT_OK;
     }
     job.has_started = true;
-    if (has_launcher()) {
+    if (dpt_launcher_exists()) {
         return start_mpi();
     }
     const dpt_core_set mine = dpt_machine_cores();
@@ -213,15 +221,11 @@ static bool is_lowest_to_fail(void) {
     const double deadline = dpt_machine_clock() + (job.world.rank > 0 ? LISTEN_SECONDS : 0);
     bool has_told = false;
     do {
-        int heard = 0;
-        MPI_Iprobe(MPI_ANY_SOURCE, FAILURE_TAG, job.world.control, &heard, MPI_STATUS_IGNORE);
-        if (heard) {
+        if (dpt_control_collect(DPT_FAILURE_TAG, NULL, 0) >= 0) {
             return false;
         }
         for (int rank = job.world.rank + 1; rank < job.world.size && !has_told; rank++) {
-            MPI_Request request = MPI_REQUEST_NULL;
-            MPI_Isend(NULL, 0, MPI_BYTE, rank, FAILURE_TAG, job.world.control, &request);
-            MPI_Request_free(&request);
+            dpt_control_post(rank, DPT_FAILURE_TAG, NULL, 0);
         }
         has_told = true;
         dpt_machine_sleep(1e-3);
@@ -235,9 +239,10 @@ void dpt_dist_fail(const char *message, int exit_status) {
         fprintf(stderr, "%s\n", message);
         return;
     }
+    dpt_watchdog_stop();
     if (!is_lowest_to_fail()) {
         dpt_machine_sleep(ABORT_SECONDS);
     }
     fprintf(stderr, "[rank %d] %s\n", job.world.rank, message);
-    MPI_Abort(MPI_COMM_WORLD, exit_status);
+    MPI_Abort(job.world.control, exit_status);
 }

@@ -11,7 +11,8 @@
 dpt_status dpt_dist_start(void);
 
 /* The same within a communicator of a host program's, given by its Fortran handle. The host keeps
- * MPI, and calls dpt_dist_leave before it finalises. */
+ * MPI, and calls dpt_dist_leave before it finalises. Stalls are watched for only if it has asked
+ * for MPI_THREAD_MULTIPLE, since its own calls would meet the watchdog's. */
 dpt_status dpt_dist_start_within(int communicator);
 
 /* Collective. Ends a job within a host's MPI, after which another may start. It does nothing to one
@@ -33,6 +34,30 @@ typedef struct dpt_core_share {
 } dpt_core_share;
 
 dpt_core_share dpt_dist_core_share(void);
+
+/* The host of a rank of the whole job, or NULL if it is not known. */
+const char *dpt_dist_host_of(int rank);
+
+/* Seconds of a stall before it is reported, and before the job is ended; 0 for never. */
+enum { DPT_USUAL_STALL_WARNING = 60, DPT_USUAL_TIMEOUT = 1800 };
+typedef struct dpt_patience {
+    double warning, timeout;
+} dpt_patience;
+
+/* Writes the place in the script that is running, as "script.lua:12", or nothing. */
+typedef struct dpt_locator {
+    void (*find)(void *state, char *place, size_t bytes);
+    void *state;
+} dpt_locator;
+
+/* Each returns what it replaces. While a rank has an excuse, a static string such as "a
+ * checkpoint", the others' waiting for it is no stall. */
+dpt_patience dpt_dist_set_patience(dpt_patience patience);
+dpt_locator dpt_dist_set_locator(dpt_locator locator);
+const char *dpt_dist_set_excuse(const char *excuse);
+
+/* The time that this process has spent communicating, and waiting to. */
+double dpt_dist_seconds(void);
 
 /* Prints the message to stderr and ends every rank. When several fail at about the same time, only
  * the lowest prints. Returns only if this is the only rank. */

@@ -109,10 +109,10 @@ dpt_status dpt_link_join(dpt_device *device, bool *is_linked) {
     return DPT_OK;
 }
 
-dpt_status dpt_link_sum(dpt_device *device, float *data, int64_t count) {
+dpt_status dpt_link_sum(dpt_device *device, void *data, dpt_dtype dtype, int64_t count) {
     state.sums++;
     DPT_TRY(dpt_device_order(device, state.event, DPT_STREAM_COMPUTE, DPT_STREAM_REDUCE));
-    return device->link->sum(device, data, count);
+    return device->link->sum(device, data, dtype, count);
 }
 
 dpt_status dpt_link_await(dpt_device *device) {

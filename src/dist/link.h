@@ -15,7 +15,7 @@ bool dpt_link_is_needed(const dpt_device *device);
 dpt_status dpt_link_join(dpt_device *device, bool *is_linked);
 
 /* Queues a sum that starts when the kernels queued so far are done. */
-dpt_status dpt_link_sum(dpt_device *device, float *data, int64_t count);
+dpt_status dpt_link_sum(dpt_device *device, void *data, dpt_dtype dtype, int64_t count);
 
 /* Makes later kernels wait for the sums queued so far. */
 dpt_status dpt_link_await(dpt_device *device);

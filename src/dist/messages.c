@@ -1,7 +1,9 @@
 #include "dist/messages.h"
 
+#include <stdio.h>
+
 #include "core/profile.h"
-#include "dist/world.h"
+#include "dist/deadlock.h"
 
 /* MPI counts bytes in an int. */
 enum { MAX_PIECE = 1 << 30 };
@@ -31,9 +33,19 @@ static dpt_status check_route(dpt_route route) {
     return DPT_OK;
 }
 
+static void name_call(const char *verb, dpt_route route) {
+    char call[DPT_CALL_BYTES];
+    if (route.rank == DPT_ANY_RANK) {
+        snprintf(call, sizeof call, "%s any rank, with tag %d", verb, route.tag);
+    } else {
+        snprintf(call, sizeof call, "%s rank %d, with tag %d", verb, route.rank, route.tag);
+    }
+    dpt_activity_begin_call(call, 0);
+}
+
 static dpt_status send_piece(int rank, int mpi_tag, const void *data, int bytes) {
     MPI_Request request = MPI_REQUEST_NULL;
-    DPT_TRY(dpt_world_check(
+    DPT_TRY(DPT_MPI(
         MPI_Isend(data, bytes, MPI_BYTE, rank, mpi_tag, dpt_world_whole()->messages, &request)));
     return dpt_world_wait(&request);
 }
@@ -41,6 +53,7 @@ static dpt_status send_piece(int rank, int mpi_tag, const void *data, int bytes)
 dpt_status dpt_message_send(dpt_route route, dpt_envelope envelope, const void *contents) {
     DPT_TRY(check_route(route));
     const double began = dpt_profile_begin(NULL);
+    name_call("send to", route);
     const int64_t bytes = bytes_of(&envelope);
     envelope.sender = dpt_world_whole()->rank;
     DPT_TRY(send_piece(route.rank, envelope_tag(route.tag), &envelope, sizeof envelope));
@@ -54,12 +67,12 @@ dpt_status dpt_message_send(dpt_route route, dpt_envelope envelope, const void *
 
 dpt_status dpt_message_await(dpt_route route, dpt_envelope *envelope) {
     DPT_TRY(check_route(route));
+    name_call("receive from", route);
     const double began = dpt_profile_begin(NULL);
     MPI_Request request = MPI_REQUEST_NULL;
-    DPT_TRY(
-        dpt_world_check(MPI_Irecv(envelope, sizeof *envelope, MPI_BYTE, mpi_source(route),
-                                  envelope_tag(route.tag), dpt_world_whole()->messages, &request)));
-    DPT_TRY(dpt_world_wait_idly(&request));
+    DPT_TRY(DPT_MPI(MPI_Irecv(envelope, sizeof *envelope, MPI_BYTE, mpi_source(route),
+                              envelope_tag(route.tag), dpt_world_whole()->messages, &request)));
+    DPT_TRY(dpt_deadlock_await(&request, route.rank));
     dpt_profile_end(NULL, "ranks", "wait", began);
     return DPT_OK;
 }
@@ -69,9 +82,9 @@ dpt_status dpt_message_take(int tag, const dpt_envelope *envelope, void *content
     const int64_t bytes = bytes_of(envelope);
     for (int64_t done = 0; done < bytes; done += MAX_PIECE) {
         MPI_Request request = MPI_REQUEST_NULL;
-        DPT_TRY(dpt_world_check(
-            MPI_Irecv((char *)contents + done, (int)dpt_min(bytes - done, MAX_PIECE), MPI_BYTE,
-                      envelope->sender, contents_tag(tag), dpt_world_whole()->messages, &request)));
+        DPT_TRY(DPT_MPI(MPI_Irecv((char *)contents + done, (int)dpt_min(bytes - done, MAX_PIECE),
+                                  MPI_BYTE, envelope->sender, contents_tag(tag),
+                                  dpt_world_whole()->messages, &request)));
         DPT_TRY(dpt_world_wait(&request));
     }
     dpt_profile_end_collective("receive", bytes, began);
@@ -83,9 +96,8 @@ dpt_status dpt_message_is_waiting(dpt_route route, bool *is_waiting) {
     int has_arrived = 0;
     /* Open MPI looks at what it has matched before it reads the network, and not after. */
     for (int look = 0; look < 2 && !has_arrived; look++) {
-        DPT_TRY(dpt_world_check(MPI_Iprobe(mpi_source(route), envelope_tag(route.tag),
-                                           dpt_world_whole()->messages, &has_arrived,
-                                           MPI_STATUS_IGNORE)));
+        DPT_TRY(DPT_MPI(MPI_Iprobe(mpi_source(route), envelope_tag(route.tag),
+                                   dpt_world_whole()->messages, &has_arrived, MPI_STATUS_IGNORE)));
     }
     *is_waiting = has_arrived;
     return DPT_OK;

@@ -11,15 +11,15 @@ enum { ROUND_TRIPS = 16, TAG = 0 };
 
 static dpt_status send_to(int rank, const void *data, int bytes) {
     MPI_Request request = MPI_REQUEST_NULL;
-    DPT_TRY(dpt_world_check(
-        MPI_Isend(data, bytes, MPI_BYTE, rank, TAG, dpt_world_get()->in_line, &request)));
+    DPT_TRY(
+        DPT_MPI(MPI_Isend(data, bytes, MPI_BYTE, rank, TAG, dpt_world_get()->in_line, &request)));
     return dpt_world_wait(&request);
 }
 
 static dpt_status receive_from(int rank, void *data, int bytes) {
     MPI_Request request = MPI_REQUEST_NULL;
-    DPT_TRY(dpt_world_check(
-        MPI_Irecv(data, bytes, MPI_BYTE, rank, TAG, dpt_world_get()->in_line, &request)));
+    DPT_TRY(
+        DPT_MPI(MPI_Irecv(data, bytes, MPI_BYTE, rank, TAG, dpt_world_get()->in_line, &request)));
     return dpt_world_wait(&request);
 }
 

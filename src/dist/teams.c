@@ -9,11 +9,11 @@
 static dpt_team *made;
 
 static dpt_status connect_team(dpt_team *team, int color) {
-    DPT_TRY(dpt_world_check(
-        MPI_Comm_split(dpt_world_get()->in_line, color, dpt_dist_rank(), &team->in_line)));
-    MPI_Comm_rank(team->in_line, &team->rank);
-    MPI_Comm_size(team->in_line, &team->size);
-    return dpt_world_check(MPI_Comm_dup(team->in_line, &team->buckets));
+    DPT_TRY(
+        DPT_MPI(MPI_Comm_split(dpt_world_get()->in_line, color, dpt_dist_rank(), &team->in_line)));
+    DPT_TRY(DPT_MPI(MPI_Comm_rank(team->in_line, &team->rank)));
+    DPT_TRY(DPT_MPI(MPI_Comm_size(team->in_line, &team->size)));
+    return DPT_MPI(MPI_Comm_dup(team->in_line, &team->buckets));
 }
 
 dpt_status dpt_team_split(int color, dpt_team **team) {
@@ -29,6 +29,16 @@ dpt_status dpt_team_split(int color, dpt_team **team) {
     (*team)->older = made;
     made = *team;
     return connect_team(*team, color);
+}
+
+void dpt_team_free_all(void) {
+    while (made) {
+        dpt_team *team = made;
+        made = team->older;
+        MPI_Comm_free(&team->in_line);
+        MPI_Comm_free(&team->buckets);
+        free(team);
+    }
 }
 
 int dpt_team_next_serial(void) {

@@ -11,6 +11,9 @@ typedef struct dpt_world dpt_team;
  * their present order. It lasts as long as the process, since freeing it would be collective. */
 dpt_status dpt_team_split(int color, dpt_team **team);
 
+/* Collective, when the job ends before the process. */
+void dpt_team_free_all(void);
+
 dpt_team *dpt_team_current(void);
 bool dpt_team_is_whole_job(void);
 

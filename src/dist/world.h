@@ -4,7 +4,7 @@
 
 #include <mpi.h>
 
-#include "dist/dist.h"
+#include "dist/activity.h"
 
 /* The whole job, or a team. Each kind of traffic has its own order, and so its own communicator;
  * there are none without a launcher. */
@@ -14,6 +14,7 @@ typedef struct dpt_world {
     MPI_Comm control, messages; /* only the whole job has these */
     bool is_out_of_step;        /* a failure left collectives unfinished */
     bool has_sought_link[2];    /* for a card, and for the host */
+    int64_t meetings;           /* the comparisons of calls that it has begun */
     int serials;                /* given out */
     struct dpt_world *older;    /* the team made before this one */
 } dpt_world;
@@ -22,13 +23,18 @@ typedef struct dpt_world {
 dpt_world *dpt_world_get(void);
 dpt_world *dpt_world_whole(void);
 
-dpt_status dpt_world_check(int mpi_result);
+/* Makes a call of MPI's under the lock, and gives a status. The watchdog cannot answer for this
+ * rank meanwhile, so the call should not block. */
+#define DPT_MPI(call) (dpt_activity_lock(), dpt_world_unlock_and_check(call))
+dpt_status dpt_world_unlock_and_check(int mpi_result);
 
 /* Open MPI's own wait would hold a core for as long as another rank is busy. */
 dpt_status dpt_world_wait(MPI_Request *request);
 
-/* The same without any spinning, for a rank that spends most of its time waiting. */
-dpt_status dpt_world_wait_idly(MPI_Request *request);
+/* The same without any spinning, for a rank that spends most of its time waiting. It fails, with
+ * the request still open, as soon as `has_hope` does. */
+typedef dpt_status dpt_hope(void *state, double waited);
+dpt_status dpt_world_wait_idly(MPI_Request *request, dpt_hope *has_hope, void *state);
 
 /* For a process that is exiting. After success it waits for the other ranks to end too, and returns
  * true; only then is it safe to do anything collective. */

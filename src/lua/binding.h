@@ -20,6 +20,7 @@ void dpt_lua_open_creation(lua_State *L);
 void dpt_lua_open_ops(lua_State *L);
 void dpt_lua_open_dist(lua_State *L);
 void dpt_lua_open_messages(lua_State *L);
+void dpt_lua_open_guards(lua_State *L);
 void dpt_lua_open_optim(lua_State *L);
 void dpt_lua_open_vectors(lua_State *L);
 void dpt_lua_open_hdf5(lua_State *L);

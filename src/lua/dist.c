@@ -25,8 +25,10 @@ static int idle_cores(lua_State *L) {
     return 1;
 }
 
+/* barrier(call, is_patient) */
 static int barrier(lua_State *L) {
-    dpt_lua_check(L, dpt_dist_barrier(luaL_checkstring(L, 1)));
+    const char *call = luaL_checkstring(L, 1);
+    dpt_lua_check(L, lua_toboolean(L, 2) ? dpt_dist_patient_barrier(call) : dpt_dist_barrier(call));
     return 0;
 }
 
@@ -152,4 +154,5 @@ void dpt_lua_open_dist(lua_State *L) {
                                          {"allgather", allgather},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
+    dpt_lua_open_guards(L);
 }

@@ -109,6 +109,17 @@ static int is_carrying(lua_State *L) {
     return 1;
 }
 
+static int guard(lua_State *L) {
+    dpt_lua_check(L, dpt_optimizer_guard(self(L), lua_toboolean(L, 2)));
+    return 0;
+}
+
+static int take_health(lua_State *L) {
+    dpt_tensor *health = dpt_lua_push_tensor(L);
+    *health = dpt_optimizer_take_health(self(L));
+    return dpt_tensor_exists(health);
+}
+
 static int destroy(lua_State *L) {
     dpt_optimizer **handle = luaL_checkudata(L, 1, OPTIMIZER);
     dpt_optimizer_destroy(*handle);
@@ -125,6 +136,8 @@ void dpt_lua_open_optim(lua_State *L) {
                                        {"set_terms", set_terms},
                                        {"accumulate", accumulate},
                                        {"is_carrying", is_carrying},
+                                       {"guard", guard},
+                                       {"take_health", take_health},
                                        {"__gc", destroy},
                                        {NULL, NULL}};
     dpt_lua_define_class(L, OPTIMIZER, methods);

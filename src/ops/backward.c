@@ -240,7 +240,7 @@ static dpt_status run_backward(const dpt_tensor *root, graph *pass) {
     if (!hooks) {
         return run_graph(pass, root, seed);
     }
-    DPT_TRY(hooks->begin(pass->nodes + pass->calls, pass->count - pass->calls, &seed));
+    DPT_TRY(hooks->begin(root, pass->nodes + pass->calls, pass->count - pass->calls, &seed));
     return hooks->end(run_graph(pass, root, seed));
 }
 

@@ -97,6 +97,6 @@ dpt_status dpt_tensor_sum_in_step(const char *name, const dpt_tensor *tensor) {
     snprintf(numbered, sizeof numbered, "%s (NCCL's sum %" PRId64 ")", name,
              dpt_link_sums_queued() + 1);
     DPT_TRY(dpt_dist_barrier(describe(numbered, tensor->dtype, &tensor->shape).text));
-    DPT_TRY(dpt_link_sum(device, dpt_tensor_data(tensor), dpt_tensor_count(tensor)));
+    DPT_TRY(dpt_link_sum(device, dpt_tensor_data(tensor), tensor->dtype, dpt_tensor_count(tensor)));
     return dpt_link_await(device);
 }

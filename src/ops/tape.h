@@ -9,7 +9,8 @@ typedef struct dpt_node dpt_node;
 /* Watches the gradients of the leaves that name it as their group. */
 typedef struct dpt_tape_hooks {
     /* Before any gradient is written. It may change the value that backward starts from. */
-    dpt_status (*begin)(dpt_node *const *leaves, int64_t count, double *seed);
+    dpt_status (*begin)(const dpt_tensor *root, dpt_node *const *leaves, int64_t count,
+                        double *seed);
     /* The leaf's gradient is complete, or at least queued on its device. */
     void (*ready)(dpt_node *leaf);
     /* Between ops. */

@@ -15,6 +15,8 @@ void dpt_group_release(dpt_group *group) {
         dpt_buckets_destroy(group->buckets);
         dpt_tensor_release(&group->values);
         dpt_tensor_release(&group->gradients);
+        dpt_tensor_release(&group->own_loss);
+        dpt_tensor_release(&group->own_squares);
         free(group->offsets);
         free(group);
     }

@@ -12,6 +12,7 @@ struct dpt_optimizer {
     dpt_rule rule;
     dpt_group *group;
     dpt_tensor state, owners, terms, squares; /* as in dpt_update_buffers */
+    dpt_tensor health, last_health;           /* of the coming step, and of the one before */
     float (*host_terms)[DPT_TERM_COLUMNS];
     bool has_new_terms;
     int count;
@@ -91,6 +92,8 @@ void dpt_optimizer_destroy(dpt_optimizer *optimizer) {
         dpt_tensor_release(&optimizer->owners);
         dpt_tensor_release(&optimizer->terms);
         dpt_tensor_release(&optimizer->squares);
+        dpt_optimizer_guard(optimizer, false);
+        dpt_tensor_release(&optimizer->last_health);
         free(optimizer->host_terms);
         dpt_group_release(optimizer->group);
         free(optimizer);
@@ -150,6 +153,30 @@ bool dpt_optimizer_is_carrying(const dpt_optimizer *optimizer) {
     return optimizer->group->is_carrying;
 }
 
+dpt_status dpt_optimizer_guard(dpt_optimizer *optimizer, bool is_guarded) {
+    dpt_group *group = optimizer->group;
+    if (!group) {
+        return DPT_OK;
+    }
+    dpt_tensor_release(&optimizer->health);
+    dpt_tensor_release(&group->own_loss);
+    dpt_tensor_release(&group->own_squares);
+    if (!is_guarded) {
+        return DPT_OK;
+    }
+    const dpt_shape number = {0};
+    DPT_TRY(dpt_op_full(&optimizer->health, dpt_tensor_device(&group->values), DPT_F32,
+                        &(dpt_shape){1, {DPT_HEALTH_SIZE}}, 0));
+    DPT_TRY(dpt_tensor_create_within(&group->own_loss, &optimizer->health, DPT_HEALTH_OF_OWN_LOSS,
+                                     &number));
+    return dpt_tensor_create_within(&group->own_squares, &optimizer->health,
+                                    DPT_HEALTH_OF_OWN_GRADIENTS, &number);
+}
+
+dpt_tensor dpt_optimizer_take_health(dpt_optimizer *optimizer) {
+    return dpt_tensor_take(&optimizer->last_health);
+}
+
 /* Ranks that froze different parameters would drift apart without a word, so they compare. */
 static dpt_status note_freezing(dpt_optimizer *optimizer) {
     bool has_changed = false;
@@ -171,11 +198,16 @@ static dpt_status note_freezing(dpt_optimizer *optimizer) {
 }
 
 /* The gradients are sums by now, so every rank finds the same norms without asking the others. */
-static dpt_status measure_norms(const dpt_optimizer *optimizer, const dpt_kernels *kernels) {
+static dpt_status measure_norms(const dpt_optimizer *optimizer, dpt_update_buffers *buffers) {
+    const dpt_kernels *kernels = dpt_kernels_of(&buffers->gradients);
     const dpt_penalty square = {.l2 = 1};
-    if (optimizer->rule.global_clipnorm > 0) {
-        return kernels->penalty(&square, &optimizer->group->gradients,
-                                &(dpt_target){.tensor = optimizer->squares});
+    const bool clips_all = optimizer->rule.global_clipnorm > 0;
+    if (clips_all && dpt_tensor_exists(&buffers->guard)) {
+        buffers->squares = buffers->guard;
+    }
+    const dpt_tensor total = clips_all ? buffers->squares : buffers->guard;
+    if (dpt_tensor_exists(&total)) {
+        DPT_TRY(kernels->penalty(&square, &buffers->gradients, &(dpt_target){.tensor = total}));
     }
     for (int index = 0; optimizer->rule.clipnorm > 0 && index < optimizer->count; index++) {
         DPT_SCOPED own = {0};
@@ -188,11 +220,21 @@ static dpt_status measure_norms(const dpt_optimizer *optimizer, const dpt_kernel
 
 static dpt_status apply(const dpt_optimizer *optimizer, const dpt_update *update) {
     const dpt_group *group = optimizer->group;
-    const dpt_update_buffers buffers = {group->values,     group->gradients, optimizer->state,
-                                        optimizer->owners, optimizer->terms, optimizer->squares};
+    DPT_SCOPED guard = {0};
+    if (dpt_tensor_exists(&optimizer->health)) {
+        DPT_TRY(dpt_tensor_create_within(&guard, &optimizer->health, DPT_HEALTH_OF_SUMS,
+                                         &(dpt_shape){1, {1}}));
+    }
+    dpt_update_buffers buffers = {group->values,
+                                  group->gradients,
+                                  optimizer->state,
+                                  optimizer->owners,
+                                  optimizer->terms,
+                                  optimizer->squares,
+                                  guard};
     dpt_device *device = dpt_tensor_device(&group->values);
     const double began = dpt_profile_begin(device);
-    DPT_TRY(measure_norms(optimizer, device->kernels));
+    DPT_TRY(measure_norms(optimizer, &buffers));
     DPT_TRY(device->kernels->update(update, &buffers));
     dpt_profile_end(device, dpt_rule_names[optimizer->rule.kind], "update", began);
     return DPT_OK;
@@ -216,5 +258,7 @@ dpt_status dpt_optimizer_step(dpt_optimizer *optimizer, double rate, int64_t ste
     DPT_TRY(apply(optimizer, &update));
     optimizer->group->is_summed = false;
     optimizer->group->is_carrying = false;
-    return DPT_OK;
+    dpt_tensor_release(&optimizer->last_health);
+    optimizer->last_health = dpt_tensor_take(&optimizer->health);
+    return dpt_optimizer_guard(optimizer, dpt_tensor_exists(&optimizer->last_health));
 }

@@ -37,6 +37,15 @@ void dpt_optimizer_accumulate(dpt_optimizer *optimizer, double weight, bool is_l
 /* Whether the update has had earlier batches, and this one no backward pass yet. */
 bool dpt_optimizer_is_carrying(const dpt_optimizer *optimizer);
 
+/* A guarded step changes nothing if the gradients, or a loss behind them on any rank, are not
+ * finite. Each leaves a health report of three numbers, which are finite if these are: the summed
+ * gradients, this rank's losses and this rank's own gradients. */
+enum { DPT_HEALTH_OF_SUMS, DPT_HEALTH_OF_OWN_LOSS, DPT_HEALTH_OF_OWN_GRADIENTS, DPT_HEALTH_SIZE };
+dpt_status dpt_optimizer_guard(dpt_optimizer *optimizer, bool is_guarded);
+
+/* The report of the last step, once; empty if there is none. */
+dpt_tensor dpt_optimizer_take_health(dpt_optimizer *optimizer);
+
 /* Applies the gradients and clears them, in one pass that leaves frozen parameters alone. `step`
  * counts from 1. It waits for the device only after terms or freezing have changed. */
 dpt_status dpt_optimizer_step(dpt_optimizer *optimizer, double rate, int64_t step);

@@ -19,7 +19,7 @@ static void join_pass(dpt_group *group) {
         group->next_in_pass = *link;
         *link = group;
         group->references++;
-        dpt_buckets_begin(group->buckets);
+        dpt_buckets_begin(group->buckets, &group->own_squares);
     }
 }
 
@@ -71,6 +71,7 @@ static dpt_status open_pass(dpt_node *const *leaves, int64_t count, double *seed
             continue;
         }
         group->is_carrying = false;
+        group->has_seen_loss = false;
         weight = group->weight == 1 ? weight : group->weight;
         if (group->buckets) {
             is_shared = true;
@@ -84,8 +85,30 @@ static dpt_status open_pass(dpt_node *const *leaves, int64_t count, double *seed
     return in_pass ? meet_ranks() : DPT_OK;
 }
 
-static dpt_status begin(dpt_node *const *leaves, int64_t count, double *seed) {
-    const dpt_status status = open_pass(leaves, count, seed);
+/* A loss that is not finite may still have finite gradients. Adding 0 times it to one of them lets
+ * every rank learn of it from the sums, with no message of its own and no wait for the device. */
+static dpt_status show_loss(dpt_group *group, const dpt_tensor *root) {
+    dpt_device *device = dpt_tensor_device(&group->gradients);
+    DPT_SCOPED loss = {0};
+    DPT_SCOPED first = {0};
+    group->has_seen_loss = true;
+    DPT_TRY(dpt_op_bring(root, device, DPT_F32, &loss));
+    DPT_TRY(dpt_tensor_create_within(&first, &group->gradients, 0, &(dpt_shape){0}));
+    DPT_TRY(device->kernels->penalty(&(dpt_penalty){0}, &loss, &(dpt_target){first, true}));
+    return device->kernels->penalty(&(dpt_penalty){0}, &loss, &(dpt_target){group->own_loss, true});
+}
+
+static dpt_status begin(const dpt_tensor *root, dpt_node *const *leaves, int64_t count,
+                        double *seed) {
+    dpt_status status = open_pass(leaves, count, seed);
+    const bool has_samples = !dpt_context_share() || dpt_context_share()->count > 0;
+    for (int64_t index = 0; status == DPT_OK && has_samples && index < count; index++) {
+        dpt_group *group = leaves[index]->group;
+        if (group && dpt_tensor_exists(&group->own_loss) && !group->has_seen_loss &&
+            dpt_tensor_count(&group->gradients) > 0) {
+            status = show_loss(group, root);
+        }
+    }
     if (status != DPT_OK) {
         leave_pass();
     }

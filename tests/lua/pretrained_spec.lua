@@ -245,6 +245,11 @@ describe("a load refuses", function()
       refuses("headless", {}, "has no classifier", "classes")
    end)
 
+   it("options for a model that dptlua saved, but first a wrong path", function()
+      refuses("../model_v1.h5", { classes = 3 }, "saved by dptlua", "published weights")
+      refuses("typo.npz", { classes = 3 }, "typo.npz", "No such file")
+   end)
+
    it("other kinds of model", function()
       refuses("expected.safetensors", {}, "neither a ViT nor a ResNet")
       refuses(folder_with(TIMM, { model_type = "dinov2" }), {}, "dinov2")

@@ -87,16 +87,16 @@ describe("the whole job ends, with one message,", function()
    it("when ranks pass different shapes", function()
       fails(
          "dist.allreduce(dpt.ones { rank == 1 and 3 or 2 })",
-         "rank 0 is at allreduce (sum) of f32 {2}",
-         "rank 1 is at allreduce (sum) of f32 {3}"
+         "ranks 0, 2 are at allreduce (sum) of f32 {2} (script.lua:2)",
+         "rank 1 is at allreduce (sum) of f32 {3} (script.lua:2)"
       )
    end)
 
    it("when only one calls a collective", function()
       fails(
          "if rank == 0 then dist.barrier() end",
-         "rank 0 is at barrier",
-         "rank 1 is at the end of its script"
+         "rank 0 is at barrier (script.lua:2)",
+         "ranks 1-2 are at the end of its script"
       )
    end)
 

@@ -9,8 +9,18 @@ local module = require "dptlua.nn.module"
 local shared = {}
 
 --- The standard flags for running a model, and for finding data.
-local COMPUTING =
-   { "batch", "batch_per_rank", "device", "dtype", "strict_f32", "threads", "readers", "quiet" }
+local COMPUTING = {
+   "batch",
+   "batch_per_rank",
+   "device",
+   "dtype",
+   "strict_f32",
+   "threads",
+   "readers",
+   "stall_warning",
+   "timeout",
+   "quiet",
+}
 local DATA = {
    "val_split",
    "num_classes",

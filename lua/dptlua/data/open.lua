@@ -9,6 +9,7 @@ local local_copy = require "dptlua.data.local_copy"
 local on_first_rank = require "dptlua.first_rank"
 local options = require "dptlua.options"
 local recognise = require "dptlua.data.recognise"
+local scope = require "dptlua.scope"
 local survey = require "dptlua.data.survey"
 
 local FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
@@ -283,6 +284,7 @@ local function open(args, given)
    if flags.synthetic then
       return Dataset.new(core.open_synthetic(flags.size), classes.filled({}, SYNTHETIC_CLASSES))
    end
+   local _ <close> = scope.switch(core.set_excuse, "opening data")
    local train, valid = open_files(flags)
    if flags.no_augment then
       return train:without_augmentation(), valid and valid:without_augmentation()

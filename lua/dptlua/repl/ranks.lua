@@ -29,7 +29,7 @@ local rank, size = 0, 1
 local function meet(is_leaving, failure)
    local team = core.team_enter(core.whole_job)
    repeat
-      local has_met, message = pcall(core.barrier, "the end of the entry")
+      local has_met, message = pcall(core.barrier, "the end of the entry", true)
       ---@cast message string
       local may_yet_meet = has_met
          or message:find "not making the same" and not message:find "the end of its script"

@@ -2,7 +2,8 @@
 local Console = require "dptlua.run.console"
 local accumulation = require "dptlua.optim.accumulation"
 local core = require "dptlua.core"
-local dist = require "dptlua.dist"
+local preemption = require "dptlua.run.preemption"
+local replicas = require "dptlua.run.replicas"
 local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 
@@ -34,7 +35,8 @@ end
 function batches.report(run)
    local epoch = run.epoch --[[@as dpt.Epoch]]
    local plan = run.plan
-   local records = epoch.meter:collect()
+   run.health:review()
+   local records = epoch.meter:collect(run.settings.on_nan == "skip")
    for _, record in ipairs(records) do
       if run.journal then
          run.journal:add_step(record)
@@ -55,7 +57,8 @@ function batches.report(run)
       throughput = run.throughput,
    }
    local steps = SECONDS_BETWEEN_READS / run.throughput:seconds_per_step()
-   run.steps_until_read = dist.broadcast(math.ceil(math.min(steps, MAX_STEPS_BETWEEN_READS)))
+   steps = core.rank() == 0 and math.ceil(math.min(steps, MAX_STEPS_BETWEEN_READS)) or 0
+   run.steps_until_read = preemption.poll(run, steps)
 end
 
 --- Writes the checkpoint that was asked for, if one was.
@@ -63,12 +66,24 @@ end
 function batches.save_if_asked(run)
    if run.request then
       local _ <close> = run.timeline:span "checkpoint"
+      local _ <close> = run.split:pause()
       if run.epoch then
          batches.report(run)
       end
+      replicas.check(run)
       local request = run.request --[[@as dpt.CheckpointRequest]]
       run.request, run.saved_step = nil, run:step()
       resume.save(run, request)
+   end
+end
+
+--- Collective. If the ranks know of a signal, and are between updates, saves and ends the process.
+---@param run dpt.Run
+function batches.obey_signal(run)
+   if run.signal and not (run.in_batch or run.record) then
+      run.request = run.request or run:step() > run.saved_step and {} or nil
+      batches.save_if_asked(run)
+      preemption.exit(run, run.signal)
    end
 end
 
@@ -97,6 +112,7 @@ end
 local function time_step(run)
    local now = core.clock()
    count_time(run, run.record, run.step_images, now - run.step_began)
+   run.health:note(run.record.step)
    run.step_began, run.record = now, nil
 end
 
@@ -121,7 +137,11 @@ local function end_step(run)
    end
    time_step(run)
    run.hooks:call("on_step_end", run, run:step())
+   replicas.check_if_due(run)
    batches.follow_step(run)
+   if not batches.is_paused(run) then
+      batches.obey_signal(run)
+   end
 end
 
 --- Announces a step that a master has made from its workers' batches. The plan only estimates how
@@ -191,6 +211,7 @@ function batches.iterate(run)
       next_batch, pass = loop[1], loop[4]
    end
    run.step_began = core.clock()
+   run.split:set_running(true)
    local function advance()
       if run.in_batch and count_batch(run) then
          end_step(run)
@@ -200,13 +221,16 @@ function batches.iterate(run)
          return nil
       end
       run.timeline:step(run.record and run.record.step or run:step() + 1)
+      local asked = core.clock()
       local x, y = next_batch()
+      run.split:add_data(core.clock() - asked)
       begin_batch(run)
       return x, y
    end
    -- An error may be passing through, so nothing here is collective.
    local function leave()
       local _ <close> = pass
+      run.split:set_running(false)
       accumulation.set(run.optimizer, nil)
       if run.in_batch and run.epoch and not count_batch(run) then
          run.optimizer:clear() -- the step was left half made

@@ -2,6 +2,7 @@
 --- validates, checkpoints and resumes.
 local Console = require "dptlua.run.console"
 local Epoch = require "dptlua.run.epoch"
+local Split = require "dptlua.run.split"
 local batches = require "dptlua.run.batches"
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
@@ -11,6 +12,8 @@ local format = require "dptlua.format"
 local interactive = require "dptlua.interactive"
 local model_file = require "dptlua.model_file"
 local options = require "dptlua.options"
+local preemption = require "dptlua.run.preemption"
+local replicas = require "dptlua.run.replicas"
 local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 local scores = require "dptlua.scores"
@@ -40,6 +43,12 @@ local MEGABYTE = 1 << 20
 ---@field timeline table
 ---@field hooks dpt.Hooks
 ---@field throughput dpt.Throughput
+---@field split dpt.Split
+---@field checked_step integer? the latest at which the replicas were compared
+---@field has_reconciled boolean?
+---@field health dpt.Health
+---@field signals table? closing it gives them back
+---@field signal string? one that all ranks know of, and where it was caught
 ---@field facts dpt.ModelFacts to be saved with the model
 ---@field results table<string, number> the latest means
 ---@field confusion integer[][]? of the latest validation
@@ -160,6 +169,7 @@ function Run:epochs()
       elseif self.stop_reason then
          return nil
       else
+         batches.obey_signal(self)
          self.epoch = Epoch.new(number)
          self.hooks:call("on_epoch_begin", self, number)
       end
@@ -218,6 +228,19 @@ function Run:print(text)
    self.console:line("%s", options.check("run:print: the text", text, "string"))
 end
 
+--- A signal does not wait for a long validation, which a resumed run does again.
+---@param run dpt.Run
+---@return fun(have_met: boolean)
+local function between_validation_batches(run)
+   return run.between_validation_batches
+      or function(have_met)
+         if have_met and run.signals then
+            preemption.poll(run, 0)
+            batches.obey_signal(run)
+         end
+      end
+end
+
 --- Scores the model on each sample once. Returns nil without a dataset, or once --steps has stopped
 --- the run.
 ---@param dataset dpt.Dataset?
@@ -235,7 +258,10 @@ function Run:validate(dataset, given)
    if batches.is_paused(self) then
       return nil
    end
+   self.health:review()
    local began, results = core.clock(), {}
+   local _ <close> = scope.switch(core.set_excuse, "validation")
+   local _ <close> = self.split:pause()
    self.hooks:call("on_validation_begin", self)
    do
       local _ <close> = self.timeline:span "validation"
@@ -246,7 +272,7 @@ function Run:validate(dataset, given)
          chosen,
          self.settings,
          self.console,
-         self.between_validation_batches
+         between_validation_batches(self)
       )
       for name, value in pairs(means) do
          results["val_" .. name] = value
@@ -292,7 +318,7 @@ function Run:close(failure)
    if not self.is_closed then
       self.is_closed = true
       self.console:close(failure)
-      for _, name in ipairs { "loader", "timeline", "journal", "files" } do
+      for _, name in ipairs { "loader", "timeline", "journal", "files", "health", "signals" } do
          local part = self[name] --[[@as table?]]
          if part then
             part:close()
@@ -306,6 +332,7 @@ end
 local function summarize(run)
    local summary = merge({}, run.results)
    summary.steps, summary.epochs = run:step(), #run.history
+   summary.skipped_steps = run.health.skipped > 0 and run.health.skipped or nil
    summary.ranks, summary.threads = run.ranks, core.threads()
    local last = run.history[#run.history]
    local rate = run.throughput.steps == 0 and last and last.images_per_second
@@ -327,7 +354,10 @@ function Run:finish()
       self.request = {}
       batches.save_if_asked(self)
    end
+   replicas.check(self)
+   local _ <close> = scope.switch(core.set_excuse, "its files")
    local summary = summarize(self)
+   local verdict = Split.judge(self.role.times or self.split:gather(), summary)
    local profile = self.timeline:finish(self.journal and self.folder .. "/trace.json")
    if profile then
       self:print(profile)
@@ -339,6 +369,7 @@ function Run:finish()
       local text = "%d steps at %.1f img/s%s, with %d MB a rank at most"
       local rate, memory = summary.images_per_second, summary.peak_memory_mb
       self:print(text:format(summary.steps, rate, spread or "", memory))
+      self:print(verdict)
    end
    self.hooks:call("on_train_end", self, summary)
    model_file.attach(self.model, self.facts)

@@ -81,8 +81,9 @@ local function sum_behind(mean, count)
 end
 
 --- Collective. Fills in the records that are waiting, and returns them in order.
+---@param skips_nan boolean? values that are not finite stay out of the means
 ---@return table[] records
-function Meter:collect()
+function Meter:collect(skips_nan)
    local readings, sums, names, is_named = self.waiting, {}, {}, {}
    self.waiting = {}
    fetch(readings)
@@ -105,8 +106,10 @@ function Meter:collect()
          local before = totals[name] or 0
          totals[name] = before + reading.total
          record[name] = ((record[name] or 0) * before + sums[position]) / totals[name]
-         self.sums[name] = (self.sums[name] or 0) + sums[position]
-         self.samples[name] = (self.samples[name] or 0) + reading.total
+         if not skips_nan or math.abs(sums[position]) < math.huge then
+            self.sums[name] = (self.sums[name] or 0) + sums[position]
+            self.samples[name] = (self.samples[name] or 0) + reading.total
+         end
       end
    end
    return records

@@ -7,6 +7,7 @@ local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
 local lfs = require "dptlua.filesystem"
 local on_first_rank = require "dptlua.first_rank"
+local scope = require "dptlua.scope"
 local store = require "dptlua.checkpoint.store"
 
 local resume = {}
@@ -28,6 +29,7 @@ function resume.save(run, request)
    if not run.journal then
       return
    end
+   local _ <close> = scope.switch(core.set_excuse, "a checkpoint")
    local state = {
       step = run:step(),
       history = run.history,

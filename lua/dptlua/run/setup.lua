@@ -23,6 +23,9 @@ local setup = {}
 ---@field checkpoint_steps integer?
 ---@field checkpoint_minutes number?
 ---@field no_checkpoint boolean?
+---@field on_nan "stop"|"skip"|"ignore"?
+---@field check_replicas integer? updates between comparisons of the ranks' weights; 0 for none
+---@field signals boolean? false leaves them to the script or the host program
 ---@field wandb string?
 ---@field wandb_offline boolean?
 ---@field trace boolean?
@@ -64,6 +67,9 @@ local SETTINGS = {
    checkpoint_steps = { "count" },
    checkpoint_minutes = { "positive" },
    no_checkpoint = { "boolean", false },
+   on_nan = { options.one_of { "stop", "skip", "ignore" }, "stop" },
+   check_replicas = { "whole", 1000 },
+   signals = { "boolean", true },
    wandb = { "string" },
    wandb_offline = { "boolean", false },
    trace = { "boolean", false },

@@ -1,8 +1,10 @@
 --- Putting a run together.
 local Console = require "dptlua.run.console"
 local Folder = require "dptlua.run.folder"
+local Health = require "dptlua.run.health"
 local Hooks = require "dptlua.run.hooks"
 local Journal = require "dptlua.run.journal"
+local Split = require "dptlua.run.split"
 local Throughput = require "dptlua.run.throughput"
 local adjustments = require "dptlua.run.adjustments"
 local core = require "dptlua.core"
@@ -13,6 +15,7 @@ local flags = require "dptlua.flags"
 local format = require "dptlua.format"
 local module = require "dptlua.nn.module"
 local on_first_rank = require "dptlua.first_rank"
+local preemption = require "dptlua.run.preemption"
 local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 local setup = require "dptlua.run.setup"
@@ -21,11 +24,13 @@ local timeline = require "dptlua.timeline"
 --- How a strategy's runs differ from the usual one. Each is in a team of its own.
 ---@class dpt.RunRole
 ---@field is_worker boolean? it prints and writes nothing
+---@field first_rank integer? of a worker, in the whole job
 ---@field timeline dpt.Timeline? that of the whole job
 ---@field ranks integer? in the whole job; this and the rest are for rank 0
 ---@field samples_per_update integer? on average
 ---@field introduction string?
 ---@field summary table<string, number?>? figures of the whole job
+---@field times table<integer, dpt.Times>? of the workers, by rank
 
 ---@param train dpt.Dataset
 ---@param settings dpt.RunSettings
@@ -106,6 +111,7 @@ return function(given, class, role)
       hooks = Hooks.new(given.callbacks or {}, not settings.no_checkpoint),
       console = Console.new(settings.quiet, dist.rank() == 0 and not role.is_worker),
       throughput = Throughput.new(),
+      split = Split.new(),
       facts = { classes = given.train.classes, preprocessing = given.train:preprocessing() },
       saved_step = 0,
       history = {},
@@ -120,8 +126,10 @@ return function(given, class, role)
          run:close(failure)
       end
    end)
+   run.signals = not role.ranks and preemption.catch(settings) or nil -- a strategy has its own
    local shape = setup.prepare_model(run.model, run.train, settings)
    run.optimizer:bind(run.model, { steps_per_epoch = run.plan.steps, epochs = settings.epochs })
+   run.health = Health.new(run)
    setup.share_buffers(run.model)
    run.first = adjustments.of(run)
    introduce(run)

@@ -14,6 +14,7 @@ protocol.TAG, protocol.SIDE_TAG = messages.LAST_FREE_TAG + 1, messages.LAST_FREE
 ---@field clock integer the master's, at its last answer
 ---@field samples integer
 ---@field sums table<string, number> of the loss and each metric, over those
+---@field signal string? one that any of its ranks has caught
 
 ---@class dpt.ChildRequest
 ---@field kind "update"|"fetch"|"farewell" a farewell gets no answer
@@ -22,6 +23,7 @@ protocol.TAG, protocol.SIDE_TAG = messages.LAST_FREE_TAG + 1, messages.LAST_FREE
 ---@field reports dpt.WorkerReport[]?
 ---@field mean dpt.Tensor? of those workers' updates; nil if a master has dropped it as stale
 ---@field statistics dpt.Tensor? the mean of their buffers
+---@field signal string? one that a master on the way has caught
 ---@field worker integer? of a farewell, as are the next two
 ---@field state dpt.WorkerState?
 ---@field is_last boolean? the sender has no more to say

@@ -3,9 +3,11 @@ local Server = require "dptlua.strategy.server"
 local Usage = require "dptlua.strategy.usage"
 local core = require "dptlua.core"
 local messages = require "dptlua.messages"
+local preemption = require "dptlua.run.preemption"
 local protocol = require "dptlua.strategy.protocol"
 
 ---@class dpt.Relay: dpt.Office
+---@field package rank integer
 ---@field package epoch integer rank 0's, as last heard
 ---@field package usage dpt.Usage?
 ---@field package records table<string, number>[]
@@ -21,6 +23,7 @@ function Relay.fetch(_, request)
 end
 
 function Relay:settle(update, reply)
+   update.signal = preemption.own(self.rank)
    local answer = protocol.ask(0, update)
    reply(answer)
    core.release(answer.weights)
@@ -42,6 +45,7 @@ end
 return function(job, opening)
    local settings = job.strategy.settings
    local relay = setmetatable({
+      rank = job.layout.rank,
       clock = opening.clock,
       epoch = opening.epoch,
       usage = settings.monitor and Usage.new() or nil,

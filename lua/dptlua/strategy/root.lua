@@ -8,6 +8,7 @@ local core = require "dptlua.core"
 local format = require "dptlua.format"
 local ledger = require "dptlua.strategy.ledger"
 local messages = require "dptlua.messages"
+local preemption = require "dptlua.run.preemption"
 local protocol = require "dptlua.strategy.protocol"
 local scope = require "dptlua.scope"
 local start_run = require "dptlua.run"
@@ -25,6 +26,7 @@ local start_run = require "dptlua.run"
 ---@class dpt.Root: dpt.Office
 ---@field run dpt.Run
 ---@field state dpt.LedgerState
+---@field signal string? one that any rank has caught
 ---@field package job dpt.StrategyJob
 ---@field package arrays dpt.FlatArrays
 ---@field package server dpt.Server
@@ -77,7 +79,7 @@ local function is_stopping(root, steps)
    local run = root.run
    local has_paused = run.settings.dry_run
       or root.clock + (steps or 0) >= (run.settings.steps or math.huge)
-   return has_paused or run.stop_reason ~= nil or root.is_dismissing == true
+   return has_paused or root.signal ~= nil or run.stop_reason ~= nil or root.is_dismissing == true
 end
 
 ---@param root dpt.Root
@@ -132,6 +134,10 @@ local function apply(root, update)
 end
 
 function Root:settle(update, reply)
+   self.signal = self.signal or preemption.find(self.run) or update.signal
+   for _, report in ipairs(update.reports) do
+      self.signal = self.signal or report.signal
+   end
    self.arrays:read()
    if is_stopping(self) then
       return reply(answer_to(self, update))
@@ -265,6 +271,9 @@ function Root:train()
       repeat_if_empty(self)
       if self.server.children == 0 and goal == math.huge or is_stopping(self) then
          dismiss(self)
+      end
+      if self.signal then
+         return batches.save_if_asked(run)
       end
       if settings.background_validation and not self.is_dismissing then
          snapshot = validate_while_serving(self, (epoch + 1) * job.samples)

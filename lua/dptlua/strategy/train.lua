@@ -8,11 +8,13 @@ local errors = require "dptlua.errors"
 local flags = require "dptlua.flags"
 local format = require "dptlua.format"
 local history = require "dptlua.strategy.history"
+local interactive = require "dptlua.interactive"
 local ledger = require "dptlua.strategy.ledger"
 local messages = require "dptlua.messages"
 local model_file = require "dptlua.model_file"
 local module = require "dptlua.nn.module"
 local on_first_rank = require "dptlua.first_rank"
+local preemption = require "dptlua.run.preemption"
 local protocol = require "dptlua.strategy.protocol"
 local relay = require "dptlua.strategy.relay"
 local scope = require "dptlua.scope"
@@ -116,11 +118,12 @@ end
 ---@param run dpt.Run
 ---@return table<string, number>[][] records of each rank
 local function collect(job, run)
+   run.role.times = {}
    local records, peak, card = { run.history }, core.memory().peak, core.card_memory() or 0
    for rank = 1, job.layout.size - 1 do
       messages.send(true, rank, protocol.SIDE_TAG)
       local report = messages.receive(rank, protocol.SIDE_TAG)
-      records[rank + 1] = report.records
+      records[rank + 1], run.role.times[rank] = report.records, report.times
       peak, card = math.max(peak, report.peak), math.max(card, report.card or 0)
    end
    run.role.summary = {
@@ -144,6 +147,12 @@ local function lead(job, root, opening)
       in_team(job, root.train, root)
    end
    local seconds = core.clock() - began
+   if root.signal then
+      for rank = 1, job.layout.size - 1 do
+         messages.send(false, rank, protocol.SIDE_TAG)
+      end
+      preemption.exit(run, root.signal)
+   end
    history.write(run, job, collect(job, run), {
       train_time = seconds,
       staleness_counts = ledger.staleness_counts(root.state),
@@ -174,8 +183,11 @@ local function follow(job, opening)
    if opening.has_work then
       records = worker and in_team(job, worker.train, worker, opening) or relay(job, opening)
    end
-   messages.receive(0, protocol.SIDE_TAG)
+   if not messages.receive(0, protocol.SIDE_TAG) then
+      preemption.exit(worker and worker.run)
+   end
    local report = { records = records, peak = core.memory().peak, card = core.card_memory() }
+   report.times = worker and worker.run.split.times
    messages.send(report, 0, protocol.SIDE_TAG)
    write_trace(job)
    return (messages.receive(0, protocol.SIDE_TAG))
@@ -210,6 +222,7 @@ return function(strategy, given, task)
       return train_alone(job)
    end
    agree(job)
+   local _ <close> = preemption.catch(job.settings)
    job.timeline =
       timeline.new { trace = job.settings.trace, profile = flags.read_steps(job.settings.profile) }
    local started <close> = scope.on_exit(function(started, failure)
@@ -226,5 +239,13 @@ return function(strategy, given, task)
    local drawn = core.gather_number("the end of a strategy", core.tensors_drawn())[1]
    core.seed(opening.seed)
    core.tensors_drawn(math.tointeger(drawn))
+   if job.settings.interactive and not started.root then
+      interactive.request {
+         model = given.model,
+         optimizer = given.optimizer,
+         history = outcome.history,
+         summary = outcome.summary,
+      }
+   end
    return outcome.summary, outcome.history
 end

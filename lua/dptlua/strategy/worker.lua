@@ -9,6 +9,7 @@ local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
 local messages = require "dptlua.messages"
+local preemption = require "dptlua.run.preemption"
 local protocol = require "dptlua.strategy.protocol"
 local start_run = require "dptlua.run"
 
@@ -134,6 +135,7 @@ end
 local function contact(worker)
    local run = worker.run
    batches.report(run)
+   worker.report.signal = preemption.find(run)
    worker.arrays:read()
    local answer = consult(worker)
    worker.arrays:write()
@@ -161,7 +163,8 @@ local function callback_of(worker)
    local function on_log(_, record)
       local sums = worker.report.sums
       for name, value in pairs(record) do
-         if not batches.OWN_FIELDS[name] then
+         local is_skipped = worker.run.settings.on_nan == "skip" and value - value ~= 0
+         if not (batches.OWN_FIELDS[name] or is_skipped) then
             sums[name] = (sums[name] or 0) + value * worker.step_samples[record.step]
          end
       end
@@ -199,8 +202,10 @@ function Worker.start(job, opening)
       dtype = settings.dtype,
       readers = settings.readers,
       prefetch = settings.prefetch,
+      on_nan = settings.on_nan,
+      check_replicas = settings.check_replicas,
       no_checkpoint = true,
-   }, { is_worker = true, timeline = job.timeline })
+   }, { is_worker = true, first_rank = layout:first_rank(number), timeline = job.timeline })
    return worker
 end
 

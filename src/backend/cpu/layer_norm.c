@@ -42,8 +42,8 @@ dpt_status dpt_cpu_layer_norm_backward(const dpt_layer_norm *norm, const dpt_ten
     DPT_TRY(dpt_cpu_sum_columns(simd->layer_norm_gradient_rows, &task, rows_of(norm),
                                 DPT_SUM_ROWS * task.width, &totals));
     const double *sums = dpt_tensor_elements(&totals);
-    deliver(sums + DPT_SUM_SHIFT * task.width, dshift);
     deliver(sums + DPT_SUM_SCALE * task.width, dscale);
+    deliver(sums + DPT_SUM_SHIFT * task.width, dshift);
     dpt_threads_run(simd->layer_norm_backward_job, &task, rows_of(norm),
                     dpt_rows_per_job(task.width));
     return DPT_OK;

@@ -22,7 +22,8 @@ static void update_rows(const update_task *task, int64_t owner, dpt_range rows) 
         .values = (float *)dpt_tensor_data(&buffers->values) + first,
         .gradients = (float *)dpt_tensor_elements(&buffers->gradients) + first,
         .state = dpt_update_slots(task->update->form) > 0 ? state + first : state};
-    if (span.terms.is_frozen) {
+    const float *guard = dpt_tensor_data(&buffers->guard);
+    if (span.terms.is_frozen || (guard && !isfinite(*guard))) {
         memset(span.gradients, 0, span.count * sizeof(float));
     } else {
         dpt_simd_chosen()->update_span(&span);

@@ -255,13 +255,14 @@ static dpt_status join(dpt_device *device, const dpt_link_id *id, int rank, int 
     return start_watchdog();
 }
 
-static dpt_status sum(dpt_device *device, float *data, int64_t count) {
+static dpt_status sum(dpt_device *device, void *data, dpt_dtype dtype, int64_t count) {
     static const char *const doing = "summing";
     DPT_REQUIRE(nccl.is_joined, "%s has not joined the other ranks", device->name);
     pthread_mutex_lock(&nccl.lock);
     if (nccl.communicator && count > 0) {
-        abort_if_failed(ncclAllReduce(data, data, count, ncclFloat32, ncclSum, nccl.communicator,
-                                      dpt_cuda_stream(DPT_STREAM_REDUCE)),
+        abort_if_failed(ncclAllReduce(data, data, count,
+                                      dtype == DPT_BF16 ? ncclBfloat16 : ncclFloat32, ncclSum,
+                                      nccl.communicator, dpt_cuda_stream(DPT_STREAM_REDUCE)),
                         doing);
         nccl.has_unseen_sum = true;
         nccl.last_sum = now();

@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "views.h"
+
 enum { MAX_RANKS = 16, PIECE_COUNT = 1 << 20 };
 
 static const char id_prefix[] = "/proc/";
@@ -105,17 +107,37 @@ static bool have_all_posted(const stand_in_exchange *exchange) {
     return true;
 }
 
+static float read_value(const stand_in_sum *sum, const void *data, size_t index) {
+    const uint32_t bits = sum->is_bf16 ? (uint32_t)((const uint16_t *)data)[index] << 16
+                                       : ((const uint32_t *)data)[index];
+    float value = 0;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static void write_value(const stand_in_sum *sum, size_t index, float value) {
+    if (!sum->is_bf16) {
+        ((float *)sum->to)[index] = value;
+        return;
+    }
+    const float rounded = stand_in_round(value, STAND_IN_BF16);
+    uint32_t bits = 0;
+    memcpy(&bits, &rounded, sizeof bits);
+    ((uint16_t *)sum->to)[index] = (uint16_t)(bits >> 16);
+}
+
 /* In the order of the ranks, so that all get the same bits. */
 static void add_pieces(const stand_in_exchange *exchange, const stand_in_sum *sum, size_t count) {
     const int64_t buffer = (exchange->seats[exchange->rank].posted - 1) % 2;
-    float *to = sum->to + sum->summed;
     for (int rank = 0; rank < exchange->ranks; rank++) {
         const piece *theirs = &exchange->seats[rank].pieces[buffer];
         STAND_IN_REQUIRE(theirs->whole_count == sum->count,
                          "ncclAllReduce: rank %d sums %zu values where rank %d sums %zu",
                          exchange->rank, sum->count, rank, theirs->whole_count);
         for (size_t index = 0; index < count; index++) {
-            to[index] = rank == 0 ? theirs->values[index] : to[index] + theirs->values[index];
+            const size_t at = sum->summed + index;
+            write_value(sum, at,
+                        (rank == 0 ? 0 : read_value(sum, sum->to, at)) + theirs->values[index]);
         }
     }
 }
@@ -128,7 +150,9 @@ bool stand_in_exchange_sum(stand_in_exchange *exchange, stand_in_sum *sum) {
         if (!sum->has_posted) {
             piece *next = &mine->pieces[mine->posted % 2];
             next->whole_count = sum->count;
-            memcpy(next->values, sum->from + sum->summed, count * sizeof(float));
+            for (size_t index = 0; index < count; index++) {
+                next->values[index] = read_value(sum, sum->from, sum->summed + index);
+            }
             mine->posted++;
             sum->has_posted = true;
         }

@@ -10,8 +10,9 @@ typedef struct stand_in_exchange stand_in_exchange;
 
 /* A sum, and how far it has come. It goes in pieces, each of which all ranks post. */
 typedef struct stand_in_sum {
-    const float *from;
-    float *to;
+    const void *from;
+    void *to;
+    bool is_bf16;
     size_t count;
     size_t summed;
     bool has_posted;

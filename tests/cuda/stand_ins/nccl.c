@@ -249,23 +249,26 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
     STAND_IN_LOCKED;
     const ncclResult_t error = check_ready(comm, __func__);
     stand_in_stream_check(stream, __func__);
-    STAND_IN_REQUIRE(datatype == ncclFloat32 && op == ncclSum,
-                     "%s: only ncclSum of ncclFloat32 is modelled", __func__);
+    STAND_IN_REQUIRE((datatype == ncclFloat32 || datatype == ncclBfloat16) && op == ncclSum,
+                     "%s: only ncclSum of f32 and bf16 is modelled", __func__);
     if (error != ncclSuccess || count == 0) {
         return error;
     }
-    const stand_in_range sent = {"the send buffer", sendbuff, count * sizeof(float)};
-    const stand_in_range received = {"the receive buffer", recvbuff, count * sizeof(float)};
-    stand_in_memory_check(__func__, sent, sizeof(float));
-    stand_in_memory_check(__func__, received, sizeof(float));
+    const size_t size = datatype == ncclBfloat16 ? sizeof(uint16_t) : sizeof(float);
+    const stand_in_range sent = {"the send buffer", sendbuff, count * size};
+    const stand_in_range received = {"the receive buffer", recvbuff, count * size};
+    stand_in_memory_check(__func__, sent, size);
+    stand_in_memory_check(__func__, received, size);
     if (sendbuff != recvbuff) {
         stand_in_memory_check_apart(__func__, sent, received);
     }
     stand_in_trace("nccl");
-    const collective job = {.communicator = comm,
-                            .stream = stream,
-                            .number = comm->issued++,
-                            .sum = {.from = sendbuff, .to = recvbuff, .count = count}};
+    const collective job = {
+        .communicator = comm,
+        .stream = stream,
+        .number = comm->issued++,
+        .sum = {
+            .from = sendbuff, .to = recvbuff, .count = count, .is_bf16 = datatype == ncclBfloat16}};
     collective *kept = stand_in_duplicate(&job, sizeof job);
     if (!comm->is_blocking && job.number % DEFERRAL_PERIOD == 0) {
         comm->deferred = kept;

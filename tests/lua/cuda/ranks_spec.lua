@@ -47,6 +47,29 @@ describe("gradients of several buckets are summed", function()
    end
 end)
 
+describe("compressed gradients are summed, and one NaN stops every card's update,", function()
+   local source = [[
+      dpt.dist.configure { compression = "bf16", bucket_mb = 0.001 }
+      local first, second = dpt.ones({ 700 }, { requires_grad = true }), dpt.ones({ 3 }, { requires_grad = true })
+      local optimizer = dpt.optim.SGD { lr = 1 }:bind { first, second }
+      optimizer.handle:guard(true)
+      for _, extra in ipairs { 0, rank == 1 and 0 / 0 or 0 } do
+         ;(first:sum() * (2 + 2 ^ -10) + second:sum() * 6 * rank + extra):backward()
+         optimizer:step()
+      end
+      expect(-1, first) expect(-2, second)
+      local health = optimizer.handle:take_health():totable()
+      assert(health[1] ~= health[1] and (health[2] ~= health[2]) == (rank == 1))
+   ]]
+   for _, route in ipairs { ROUTES[2], ROUTES[3] } do
+      it("through " .. route[1], function()
+         process.succeeded(
+            process.script(stand_in.PRELUDE .. source, {}, stand_in.two_ranks(route[2]))
+         )
+      end)
+   end
+end)
+
 describe("collectives", function()
    it("take tensors on a card, and leave their results there", function()
       local source = [[

@@ -27,6 +27,8 @@ local function of(name, x, width, options)
    return sample(name, x, normal({ width }, 1, 0.5), normal { width }, options)
 end
 
+local shared = normal { 8 }
+
 return {
    {
       name = "layer_norm",
@@ -59,6 +61,7 @@ return {
       samples = {
          of("odd sizes", normal { 3, 5, 19 }, 19),
          of("whole vectors", normal { 4, 64 }, 64, { epsilon = 1e-6 }),
+         sample("one tensor as scale and shift", normal { 3, 8 }, shared, shared),
          of("a vector", normal { 9 }, 9),
          of("wide rows", normal { 2, 1100 }, 1100),
          of("no rows", normal { 0, 7, 8 }, 8),

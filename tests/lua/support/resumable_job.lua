@@ -1,5 +1,6 @@
 --- A job in which all that a checkpoint holds matters: order, augmentation, dropout, statistics,
 --- moments, a warm-up, a decay, and the state of callbacks. An epoch has 7 batches.
+local core = require "dptlua.core"
 local dpt = require "dptlua"
 local nn, T = dpt.nn, dpt.transforms
 
@@ -10,6 +11,11 @@ local args = dpt.cli("A job to stop and resume", {
    optimizer = "Adam",
    patience = 100,
    die_at = { -1, help = "Kill the process after this batch of the process" },
+   signal = { help = "Send this signal" },
+   command = { help = "Or run this command" },
+   signal_at = -1,
+   signal_rank = 0,
+   signal_launcher = { false, help = "Send it to mpirun, and wait until it has been passed on" },
 }):parse()
 
 local data = dpt.data.open(args)
@@ -35,6 +41,14 @@ local function fingerprint(_, labels)
    batches = batches + 1
    if batches == args.die_at then
       os.execute "kill -KILL $PPID"
+   elseif batches == args.signal_at and dpt.dist.rank() == args.signal_rank then
+      local launcher = "$(cut -d ' ' -f 4 /proc/$PPID/stat)"
+      local target = args.signal_launcher and launcher or "$PPID"
+      local command = args.command or ("kill -%s %s"):format(args.signal, target)
+      io.popen(command):close() -- os.execute ignores SIGINT
+      while args.signal_launcher and not core.caught_signal() do
+         core.sleep(0.01)
+      end
    end
    return labels:mean()
 end

@@ -12,7 +12,7 @@ template <int SLOTS> struct update_operation {
     dpt_update update;
     float *values, *gradients, *state;
     const int32_t *owners;
-    const float *terms, *squares;
+    const float *terms, *squares, *guard;
     int64_t count, square_step;
 
     template <int N> DPT_DEVICE void at(int64_t index) const {
@@ -26,7 +26,7 @@ template <int SLOTS> struct update_operation {
         const dpt_update_terms own = dpt_update_terms_of(
             &update, terms + owner * DPT_TERM_COLUMNS, squares ? squares[owner * square_step] : 0);
         store(gradients + index, repeated<N>(0.0F));
-        if (own.is_frozen) {
+        if (own.is_frozen || (guard && !isfinite(*guard))) {
             return;
         }
         DPT_EACH_LANE(lane, N) {
@@ -52,7 +52,8 @@ dpt_status update(const dpt_update *update, const dpt_update_buffers *buffers) {
             update_operation<decltype(slots)::value>{
                 *update, data_of<float>(&buffers->values), data_of<float>(&buffers->gradients),
                 data_of<float>(&buffers->state), data_of<int32_t>(&buffers->owners),
-                data_of<float>(&buffers->terms), data_of<float>(&buffers->squares), count,
+                data_of<float>(&buffers->terms), data_of<float>(&buffers->squares),
+                data_of<float>(&buffers->guard), count,
                 dpt_tensor_count(&buffers->squares) > 1 ? 1 : 0});
     };
     switch (dpt_update_slots(update->form)) {

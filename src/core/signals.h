@@ -1,0 +1,16 @@
+/* The signals by which a scheduler or a user asks a job to stop: SIGUSR1, SIGTERM and SIGINT. */
+#ifndef DPT_CORE_SIGNALS_H
+#define DPT_CORE_SIGNALS_H
+
+#include "core/base.h"
+
+/* Calls nest. While any is in force the signals are only noted, except that a second Ctrl-C ends
+ * the process. One that the process was told to ignore stays ignored. */
+void dpt_signals_catch(void);
+void dpt_signals_release(void);
+
+/* The first that was caught, or 0. It is never forgotten, so that a request to stop which comes as
+ * one run ends is met by the next. */
+int dpt_signals_caught(void);
+
+#endif
