@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of training; default: all")
     add("--photos", type=Path, help="JPEG files for the loader (default: $DPTLUA_CORPUS/photos)")
     add("--repeats", type=positive, default=3, help="runs of each mode (default: 3)")
-    add("--steps", type=positive, default=2, help="timed steps, after the warm-up (default: 2)")
+    add("--steps", type=positive, help="timed steps, after the warm-up (default: the job's)")
     add("--size", type=positive, help="side of the images (default: the job's)")
     add("--batch", type=positive, help="over all ranks (default: the job's)")
     add("--cores", type=positive, help="how many cores to use (default: all)")
@@ -76,12 +76,13 @@ def measure_in_turn(
 def compare(setup: Setup, args: argparse.Namespace) -> bool:
     """Prints the report of one job, and returns whether every run succeeded."""
     job = setup.job
-    print(f"\n{job.name}: {job.size} px, batch {job.batch}, {setup.steps} timed steps", flush=True)
+    timed = "timed from launch to exit" if job.is_whole else f"{setup.steps} timed steps"
+    print(f"\n{job.name}: {job.size} px, batch {job.batch}, {timed}", flush=True)
     modes = [mode for mode in MODES.values() if mode.name in args.modes]
     outcomes = measure_in_turn(modes, lambda mode: measure(mode, setup), args.repeats)
     left_out = [mode for mode in MODES.values() if mode not in modes]
     print(f"\n{report.render(outcomes, left_out)}\n", flush=True)
-    if not args.no_profile:
+    if not (args.no_profile or job.is_whole):
         try:
             print(profile_dptlua(setup), end="")
         except (RunFailed, OSError) as error:
@@ -100,8 +101,9 @@ def main() -> int:
     for name in args.jobs or ALL_JOBS:
         if name in JOBS:
             job = JOBS[name]
-            job = replace(job, size=args.size or job.size, batch=args.batch or job.batch)
-            succeeded &= compare(Setup(job, args.steps, cores, dptlua), args)
+            if not job.is_whole:
+                job = replace(job, size=args.size or job.size, batch=args.batch or job.batch)
+            succeeded &= compare(Setup(job, args.steps or job.steps, cores, dptlua), args)
         elif name == scaling.NAME:
             succeeded &= scaling.compare(cores, dptlua, args.steps, args.repeats)
         elif name == strategies.NAME:

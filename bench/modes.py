@@ -10,10 +10,10 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jobs import Job
+from jobs import FASHION_MNIST_IMAGES, Job
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
@@ -40,6 +40,7 @@ class Measurement:
     images_per_second: float
     peak_memory_mb: float  # of the largest process
     idle_memory_mb: float | None = None  # before the model is built
+    accuracy: float | None = None  # of a whole job
 
 
 def execute(commands: list[Command], environment: dict[str, str] | None = None) -> list[str]:
@@ -83,8 +84,11 @@ def pinned(core: int, command: Command) -> Command:
 
 def script_arguments(setup: Setup, threads: int, folder: str) -> Command:
     job = setup.job
-    flags = ["--size", job.size, "--batch", job.batch, "--steps", setup.steps + 1, *job.flags]
-    return [job.script, "--synthetic", *flags, "--threads", threads, "--quiet", "--out", folder]
+    flags: list[object] = []
+    if not job.is_whole:
+        flags += ["--synthetic", "--num-classes", job.classes, "--steps", setup.steps + 1]
+        flags += ["--size", job.size, "--batch", job.batch, *job.flags]
+    return [job.script, *flags, "--threads", threads, "--quiet", "--out", folder]
 
 
 def launcher() -> list[object]:
@@ -109,10 +113,12 @@ def run_dptlua(setup: Setup, rank_per_core: bool) -> Measurement:
         command = [setup.dptlua, *script_arguments(setup, threads, folder)]
         execute([mpirun(setup.cores, command) if rank_per_core else command])
         summary = json.loads(Path(folder, "summary.json").read_text())
+    steps = -(-FASHION_MNIST_IMAGES // setup.job.batch) if setup.job.is_whole else setup.steps + 1
     ran = (summary["steps"], summary["ranks"], summary["threads"])
-    if ran != (setup.steps + 1, ranks, threads):
+    if ran != (steps, ranks, threads):
         raise RunFailed(f"it ran other steps, ranks or threads than it was asked to: {ran}")
-    return Measurement(summary["images_per_second"], summary["peak_memory_mb"])
+    figures = (summary["images_per_second"], summary["peak_memory_mb"])
+    return Measurement(*figures, accuracy=summary.get("val_accuracy"))
 
 
 def profile_dptlua(setup: Setup) -> str:
@@ -177,6 +183,11 @@ MODES = {
 
 
 def measure(mode: Mode, setup: Setup) -> Measurement:
+    start = time.perf_counter()
     if mode.is_peer:
-        return run_peer(setup, mode.rank_per_core, mode.compiled, mode.tcmalloc)
-    return run_dptlua(setup, mode.rank_per_core)
+        result = run_peer(setup, mode.rank_per_core, mode.compiled, mode.tcmalloc)
+    else:
+        result = run_dptlua(setup, mode.rank_per_core)
+    if not setup.job.is_whole:
+        return result
+    return replace(result, images_per_second=FASHION_MNIST_IMAGES / (time.perf_counter() - start))

@@ -11,6 +11,7 @@ import re
 import time
 from pathlib import Path
 
+import peer_epoch
 import peer_models
 import torch
 import torch.distributed as dist
@@ -33,12 +34,16 @@ def build_model(job: Job) -> nn.Module:
     return model.to(memory_format=torch.channels_last)
 
 
+def adam(model: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.Adam(model.parameters(), lr=1e-3, eps=1e-7, fused=True)
+
+
 def seconds_to_train(model: nn.Module, job: Job, args: argparse.Namespace) -> float:
     """Times `args.steps` steps, after one that pays for allocation, planning and compilation."""
     share = len(range(args.rank, args.batch, args.ranks))
     images = torch.randn(share, args.size, args.size, 3).permute(0, 3, 1, 2)
     labels = torch.randint(job.classes, (share,))
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3, eps=1e-7, fused=True)
+    optimizer = adam(model)
 
     def step() -> float:
         loss = F.cross_entropy(model(images), labels)
@@ -90,12 +95,13 @@ def main() -> None:
             model, broadcast_buffers=False, gradient_as_bucket_view=True
         )
 
-    seconds = seconds_to_train(model, job, args)
-    result = {
-        "images_per_second": args.steps * args.batch / seconds,
-        "peak_memory_mb": peak_memory_mb(),
-        "idle_memory_mb": idle_memory_mb,
-    }
+    result = {"idle_memory_mb": idle_memory_mb, "images_per_second": 0.0}
+    if job.is_whole:  # which the caller times
+        share = (args.batch, args.rank, args.ranks)
+        result["accuracy"] = peer_epoch.train_and_validate(model, adam(model), *share)
+    else:
+        result["images_per_second"] = args.steps * args.batch / seconds_to_train(model, job, args)
+    result["peak_memory_mb"] = peak_memory_mb()
     print(json.dumps(result))
     if args.store:
         dist.destroy_process_group()

@@ -34,10 +34,10 @@ class BasicBlock(nn.Module):
         return self.body(x).add_(self.shortcut(x)).relu_()
 
 
-def resnet34(classes: int) -> nn.Module:
+def resnet34(classes: int, colors: int = 3) -> nn.Module:
     channels = 64
     layers = [
-        conv(3, channels, 7, stride=2, bias=False),
+        conv(colors, channels, 7, stride=2, bias=False),
         norm(channels),
         nn.ReLU(inplace=True),
         nn.MaxPool2d(3, stride=2, padding=1),
@@ -48,6 +48,61 @@ def resnet34(classes: int) -> nn.Module:
             channels = filters
     head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)]
     return nn.Sequential(*layers, *head)
+
+
+def default(classes: int) -> nn.Module:
+    return resnet34(classes, colors=1)
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, channels: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            *(conv(channels, width, 1, stride), norm(width), nn.ReLU(inplace=True)),
+            *(conv(width, width, 3), norm(width), nn.ReLU(inplace=True)),
+            *(conv(width, 4 * width, 1), norm(4 * width)),
+        )
+        self.shortcut: nn.Module = nn.Identity()
+        if channels != 4 * width:
+            self.shortcut = nn.Sequential(conv(channels, 4 * width, 1, stride), norm(4 * width))
+
+    forward = BasicBlock.forward
+
+
+def resnet50(classes: int) -> nn.Module:
+    """Without the L2 penalty, which dptlua's side computes at every step."""
+    channels = 64
+    layers = [
+        conv(3, channels, 7, stride=2),
+        norm(channels),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(3, stride=2, padding=1),
+    ]
+    for blocks, width in ((3, 64), (4, 128), (6, 256), (3, 512)):
+        for index in range(blocks):
+            layers.append(Bottleneck(channels, width, 2 if index == 0 and width > 64 else 1))
+            channels = 4 * width
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)]
+    return nn.Sequential(*layers, *head)
+
+
+def plain_cnn(widths: list[int], padding: int, side: int, classes: int, rate: float) -> nn.Module:
+    layers: list[nn.Module] = []
+    for channels, filters in zip([3, *widths], widths):
+        convolution = nn.Conv2d(channels, filters, 3, padding=padding)
+        layers += [convolution, nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+    hidden = [nn.Flatten(), nn.Linear(side * side * widths[-1], 128), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, *hidden, nn.Dropout(rate), nn.Linear(128, classes))
+
+
+def cnn(classes: int) -> nn.Module:
+    """For 32 px."""
+    return plain_cnn([16, 32, 64], padding=1, side=4, classes=classes, rate=0)
+
+
+def cnn5(classes: int) -> nn.Module:
+    """For 299 px."""
+    return plain_cnn([16, 32, 32, 64, 128], padding=0, side=7, classes=classes, rate=0.3)
 
 
 class TransformerBlock(nn.Module):

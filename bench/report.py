@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import median
 
+from jobs import FASHION_MNIST_IMAGES
 from modes import Measurement, Mode
 
 
@@ -21,12 +22,19 @@ class Outcome:
         return median(run.peak_memory_mb for run in self.runs)
 
 
+def describe(run: Measurement) -> str:
+    if run.accuracy is None:
+        return f"{run.images_per_second:.2f}"
+    seconds = FASHION_MNIST_IMAGES / run.images_per_second
+    return f"{run.images_per_second:.2f} ({seconds:.0f} s, {run.accuracy:.1%} right)"
+
+
 def table(outcomes: list[Outcome]) -> list[str]:
     lines = [f"{'':32}{'median img/s':>12}{'peak MiB':>10}  img/s of each run"]
     for outcome in sorted(outcomes, key=lambda outcome: outcome.mode.is_peer):
         figures = f"{'FAILED':>12}"
         if not outcome.failure:
-            each = " ".join(f"{run.images_per_second:.2f}" for run in outcome.runs)
+            each = " ".join(map(describe, outcome.runs))
             figures = f"{outcome.speed:12.2f}{outcome.memory:10.0f}  {each}"
         lines.append(f"{outcome.mode.description:32}{figures}")
     if any(outcome.mode.rank_per_core for outcome in outcomes):

@@ -47,13 +47,13 @@ def overlap(setup: Setup) -> str:
     return f"In a traced step, {done} of {len(ends)} buckets were summed before backward ended."
 
 
-def compare(cores: list[int], dptlua: Path, steps: int, repeats: int) -> bool:
+def compare(cores: list[int], dptlua: Path, steps: int | None, repeats: int) -> bool:
     """Prints the report, and returns whether every run succeeded."""
     print(f"\n{NAME}: ResNet-34, a core and 32 images for each of two processes", flush=True)
     if len(cores) < 2:
         print("NOT RUN. It needs two cores.")
         return True
-    setup = Setup(JOBS["resnet34"], steps, cores[:2], dptlua)
+    setup = Setup(JOBS["resnet34"], steps or JOBS["resnet34"].steps, cores[:2], dptlua)
     apart, together = [], []
     try:
         for _ in range(repeats):

@@ -24,7 +24,7 @@ function Loader:close() end
 
 --- A `call` makes a scan collective; with nil, each rank scans for itself. Samples count from 1.
 ---@class dptlua.core
----@field open_synthetic fun(side: integer): userdata
+---@field open_synthetic fun(side: integer, classes: integer): userdata
 ---@field open_idx fun(folder: string, prefix: string): userdata
 ---@field open_cifar fun(paths: string[], label_bytes: integer): userdata
 ---@field open_folders fun(call: string?, root: string, allows_empty: boolean): userdata

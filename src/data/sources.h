@@ -7,7 +7,7 @@
 #include "data/source.h"
 
 /* Random square RGB images, as many and in as many classes as ImageNet's. */
-dpt_status dpt_source_create_synthetic(int64_t side, dpt_source **source);
+dpt_status dpt_source_create_synthetic(int64_t side, int32_t classes, dpt_source **source);
 
 /* The pair of MNIST-style files whose names start with `split`, such as "t10k". */
 dpt_status dpt_source_open_idx(const char *folder, const char *split, dpt_source **source);

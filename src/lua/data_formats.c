@@ -21,7 +21,8 @@ static dpt_source **push_fresh_source(lua_State *L) {
 
 static int open_synthetic(lua_State *L) {
     const int64_t side = dpt_lua_bounded(L, 1, "data.open: size", 1, DPT_MAX_TRANSFORM_SIDE);
-    dpt_lua_check(L, dpt_source_create_synthetic(side, push_fresh_source(L)));
+    const int32_t classes = (int32_t)dpt_lua_bounded(L, 2, "data.open: num_classes", 1, INT32_MAX);
+    dpt_lua_check(L, dpt_source_create_synthetic(side, classes, push_fresh_source(L)));
     return 1;
 }
 

@@ -282,7 +282,8 @@ end
 local function open(args, given)
    local flags = read_flags(args, given)
    if flags.synthetic then
-      return Dataset.new(core.open_synthetic(flags.size), classes.filled({}, SYNTHETIC_CLASSES))
+      local count = flags.num_classes or SYNTHETIC_CLASSES
+      return Dataset.new(core.open_synthetic(flags.size, count), classes.filled({}, count))
    end
    local _ <close> = scope.switch(core.set_excuse, "opening data")
    local train, valid = open_files(flags)
