@@ -15,7 +15,7 @@ local args = dpt.cli("Fine-tune a pretrained network", {
 }, { demo = { size = 64, epochs = 1 } }):parse()
 
 local train, valid = dpt.data.open(args)
-local model = dpt.load(args.weights, { classes = #train.classes, size = args.size })
+local model = dpt.load(args.weights, { num_classes = #train.classes, size = args.size })
 if args.head_only then
    model:freeze()
    model[#model]:unfreeze()

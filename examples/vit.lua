@@ -83,7 +83,7 @@ if saved then
    model = saved
 elseif weights ~= "none" then
    model = dpt.load(weights, {
-      classes = #train.classes,
+      num_classes = #train.classes,
       size = args.size,
       dropout = args.dropout,
       cache = args.weights_path,

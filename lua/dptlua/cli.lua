@@ -200,7 +200,7 @@ local function apply(self, args)
    if self.spec.offered and not self.spec.offered.device then
       return
    end
-   local arithmetic = { strict = args.strict_f32, deterministic = args.deterministic }
+   local arithmetic = { strict_f32 = args.strict_f32, deterministic = args.deterministic }
    local device, note = devices.set(self.device and self.device(args) or args.device, arithmetic)
    if note and dist.rank() == 0 and not args.quiet then
       print((device == "cpu" and "Using %s, since %s" or "Using %s (%s)"):format(device, note))

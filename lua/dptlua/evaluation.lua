@@ -49,7 +49,7 @@ function evaluation.loader(dataset, settings, order)
    return dataset:loader {
       batch = settings.batch,
       shuffle = order and order.shuffle,
-      samples = order and order.samples,
+      samples_per_epoch = order and order.samples,
       seed = settings.seed,
       device = settings.device,
       dtype = settings.dtype,

@@ -223,7 +223,7 @@ describe("a dataset", function()
    end)
 
    it("gives at most so many samples in an epoch, and others in the next", function()
-      local options = { batch = 8, shuffle = true, samples = 20 }
+      local options = { batch = 8, shuffle = true, samples_per_epoch = 20 }
       assert.equal(20, #labels_of(hundred, options))
       assert.not_same(labels_of(hundred, options), labels_of(hundred, options, 2))
    end)

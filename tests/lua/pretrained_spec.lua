@@ -34,7 +34,7 @@ local function folder_with(weights, config)
 end
 
 local function tiny_vit(changes)
-   local design = { classes = 5, patch = 4, width = 12, depth = 2, heads = 3, mlp = 20 }
+   local design = { num_classes = 5, patch = 4, width = 12, depth = 2, heads = 3, mlp = 20 }
    for key, value in pairs(changes or {}) do
       design[key] = value
    end
@@ -116,7 +116,7 @@ describe("a published ViT gives PyTorch's logits", function()
    end)
 
    it("up to pre_logits, when it has no classifier", function()
-      local model, report = load("headless", { classes = 2 })
+      local model, report = load("headless", { num_classes = 2 })
       local _, found = model:activations(expected.x, "^pre_logits$")
       checks.near(expected.headless, found.pre_logits:tanh(), 1e-5)
       assert.same({ "head.bias", "head.weight" }, report.new)
@@ -193,12 +193,12 @@ it("the name of a lone output is not given to the other class", function()
 end)
 
 it("a load says what it replaced and resized", function()
-   local code = ("dpt.load(%q, { classes = 3, size = 12 })"):format(FIXTURES .. "/transformers")
+   local code = ("dpt.load(%q, { num_classes = 3, size = 12 })"):format(FIXTURES .. "/transformers")
    local said = process.succeeded(process.dptlua { "-e", code }).stderr
    local report = "; resized: positions.table; left new: head.bias, head.weight; "
       .. "skipped: classifier.bias, classifier.weight\n"
    assert.equal("Loaded 30 arrays from " .. FIXTURES .. "/transformers" .. report, said)
-   assert.is_nil(load("transformers", { classes = 3 }).classes)
+   assert.is_nil(load("transformers", { num_classes = 3 }).classes)
 end)
 
 describe("a load refuses", function()
@@ -246,8 +246,8 @@ describe("a load refuses", function()
    end)
 
    it("options for a model that dptlua saved, but first a wrong path", function()
-      refuses("../model_v1.h5", { classes = 3 }, "saved by dptlua", "published weights")
-      refuses("typo.npz", { classes = 3 }, "typo.npz", "No such file")
+      refuses("../model_v1.h5", { num_classes = 3 }, "saved by dptlua", "published weights")
+      refuses("typo.npz", { num_classes = 3 }, "typo.npz", "No such file")
    end)
 
    it("other kinds of model", function()

@@ -50,7 +50,7 @@ function callbacks.Checkpoint(given)
 
    local function save(run, is_best)
       saved_at = core.clock()
-      run:checkpoint { keep = settings.keep, is_best = is_best }
+      run:checkpoint { keep = settings.keep, best = is_best }
    end
 
    function callback.on_step_end(run, step)

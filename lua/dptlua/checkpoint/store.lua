@@ -78,7 +78,7 @@ end
 ---@param write fun(path: string)
 function store.save(folder, step, request, write)
    local path, best = store.path(folder, step), folder .. "/" .. BEST
-   if request.is_best then
+   if request.best then
       -- The best comes first, so that no checkpoint tells of a best file that was never written.
       write(best)
       local link = path .. ".link"

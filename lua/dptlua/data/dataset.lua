@@ -134,7 +134,7 @@ end
 ---@class dpt.LoaderOptions
 ---@field batch integer samples over all ranks
 ---@field shuffle? boolean
----@field samples? integer at most this many in an epoch
+---@field samples_per_epoch? integer at most
 ---@field seed? integer
 ---@field readers? integer threads that decode and transform
 ---@field prefetch? integer batches prepared ahead
@@ -148,7 +148,7 @@ function Dataset:loader(settings)
    settings = options.read("loader", settings, {
       batch = { "count", required = true },
       shuffle = { "boolean" },
-      samples = { "count" },
+      samples_per_epoch = { "count" },
       seed = { "integer" },
       readers = { "count" },
       prefetch = { "whole" },

@@ -13,7 +13,7 @@ local function plain_cnn(what, given, design)
    local settings = options.read(
       what,
       given,
-      { classes = classifier.CLASSES, dropout = { "fraction", design.dropout } }
+      { num_classes = classifier.CLASSES, dropout = { "fraction", design.dropout } }
    )
    local layers = {}
    for index, filters in ipairs(design.filters) do
@@ -28,11 +28,11 @@ local function plain_cnn(what, given, design)
    table.insert(layers, nn.Dense { 128, name = "hidden" })
    table.insert(layers, nn.ReLU())
    table.insert(layers, nn.Dropout { settings.dropout })
-   return classifier.finish(layers, settings.classes)
+   return classifier.finish(layers, settings.num_classes)
 end
 
 --- Three stages of convolution and pooling, for small images.
----@param given { [1]: integer?, classes: integer?, dropout: number? }
+---@param given { [1]: integer?, num_classes: integer?, dropout: number? }
 ---@return dpt.Module
 function models.cnn(given)
    local design = { filters = { 16, 32, 64 }, padding = "same", dropout = 0 }
@@ -40,7 +40,7 @@ function models.cnn(given)
 end
 
 --- Five stages without padding, for images of at least 94 pixels.
----@param given { [1]: integer?, classes: integer?, dropout: number? }
+---@param given { [1]: integer?, num_classes: integer?, dropout: number? }
 ---@return dpt.Module
 function models.cnn5(given)
    local design = { filters = { 16, 32, 32, 64, 128 }, padding = "valid", dropout = 0.3 }

@@ -13,7 +13,7 @@ local TORCHVISION_EPSILON = 1e-5
 
 ---@class dpt.ResNetOptions
 ---@field [1]? integer the number of classes
----@field classes? integer
+---@field num_classes? integer
 ---@field l2? number
 ---@field bn_momentum? number
 ---@field style? "keras"|"torchvision"
@@ -35,7 +35,7 @@ local TORCHVISION_EPSILON = 1e-5
 ---@return dpt.ResNetKit
 local function resnet_kit(what, given, l2, init)
    local settings = options.read(what, given, {
-      classes = classifier.CLASSES,
+      num_classes = classifier.CLASSES,
       l2 = { "nonnegative" },
       bn_momentum = BN_MOMENTUM,
       style = { options.one_of { "keras", "torchvision" }, "keras" },
@@ -44,7 +44,7 @@ local function resnet_kit(what, given, l2, init)
    local is_torchvision = settings.style == "torchvision"
    l2 = settings.l2 or is_torchvision and 0 or l2
    local kit = {
-      classes = settings.classes,
+      classes = settings.num_classes,
       l2 = l2 > 0 and l2 or nil,
       is_torchvision = is_torchvision,
       recompute = settings.recompute,

@@ -14,7 +14,7 @@ local HEAD_SIZE, MLP_RATIO = 64, 4
 
 ---@class dpt.VitOptions
 ---@field [1]? integer the number of classes
----@field classes? integer
+---@field num_classes? integer
 ---@field variant? "B_16"|"B_32"|"L_16"|"L_32"
 ---@field patch? integer
 ---@field width? integer
@@ -38,7 +38,7 @@ local SWITCH_OR_WIDTH = {
 ---@return table<string, any>
 local function read_design(given)
    local design = options.read("models.vit", given, {
-      classes = classifier.CLASSES,
+      num_classes = classifier.CLASSES,
       variant = { options.one_of(options.sorted_keys(VARIANTS)), "B_16" },
       patch = { "count" },
       width = { "count" },
@@ -108,5 +108,5 @@ return function(given)
       table.insert(layers, nn.Tanh())
    end
    table.insert(layers, nn.Cast { "f32" })
-   return classifier.finish(layers, design.classes)
+   return classifier.finish(layers, design.num_classes)
 end

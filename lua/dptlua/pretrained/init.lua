@@ -54,7 +54,7 @@ local MODEL_RULES = {
 }
 
 ---@type table<string, dpt.OptionRule>
-local LOAD_RULES = { classes = { "count" }, size = { "pair" } }
+local LOAD_RULES = { num_classes = { "count" }, size = { "pair" } }
 for _, rules in ipairs { SOURCE_RULES, MODEL_RULES } do
    for name, rule in pairs(rules) do
       LOAD_RULES[name] = rule
@@ -190,9 +190,9 @@ function pretrained.load(source, given)
    local settings = options.read("load", given, LOAD_RULES)
    local plan = agreed_plan(source, settings)
    local family, design = FAMILIES[plan.family], plan.design
-   design.options.classes = settings.classes
+   design.options.num_classes = settings.num_classes
       or design.classes
-      or errors.raise("%s has no classifier, so it can only be fine-tuned; give classes", source)
+      or errors.raise("%s has no classifier, so it can only be fine-tuned; give num_classes", source)
    for _, name in ipairs(family.options) do
       design.options[name], settings[name] = settings[name] or design.options[name], nil
    end

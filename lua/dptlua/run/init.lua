@@ -304,7 +304,7 @@ end
 function Run:checkpoint(given)
    check_open(self, "checkpoint")
    local request =
-      options.read("run:checkpoint", given, { keep = { "count" }, is_best = { "boolean" } })
+      options.read("run:checkpoint", given, { keep = { "count" }, best = { "boolean" } })
    core.barrier "run:checkpoint"
    self.request = merge(self.request or {}, request)
    if not self.epoch and not batches.is_paused(self) then

@@ -14,7 +14,7 @@ local resume = {}
 
 ---@class dpt.CheckpointRequest
 ---@field keep? integer how many to keep; all by default
----@field is_best? boolean it also becomes best.h5
+---@field best? boolean it also becomes best.h5
 
 ---@param run dpt.Run
 ---@return dpt.CheckpointContents

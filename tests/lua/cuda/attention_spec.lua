@@ -6,7 +6,7 @@ local stand_in = require "support.stand_in"
 local SCRIPT = [[
    local core, dpt = require "dptlua.core", require "dptlua"
    local dtype, batch, tokens, head_size, is_deterministic = ...
-   dpt.set_device("cuda", { strict = true, deterministic = is_deterministic ~= nil })
+   dpt.set_device("cuda", { strict_f32 = true, deterministic = is_deterministic ~= nil })
    local shape = { tonumber(batch), tonumber(tokens), 2 * tonumber(head_size) }
    local dy = dpt.randn(shape, { device = "cpu" })
    local qkv = dpt.randn({ shape[1], shape[2], 3 * shape[3] }, { device = "cpu" })

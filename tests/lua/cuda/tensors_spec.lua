@@ -8,7 +8,7 @@ local nn = dpt.nn
 local ON_CARD = { device = "cuda" }
 
 before_each(function()
-   dpt.set_device("cuda", { strict = true })
+   dpt.set_device("cuda", { strict_f32 = true })
    dpt.set_device "cpu"
 end)
 
@@ -146,7 +146,7 @@ end)
 
 describe("with TF32 allowed", function()
    before_each(function()
-      dpt.set_device("cuda", { strict = false })
+      dpt.set_device("cuda", { strict_f32 = false })
    end)
 
    for _, case in ipairs(cases("tf32", "cuda:0", true)) do

@@ -11,7 +11,7 @@ assert(name and precision, "usage: dptlua main.lua DEVICE f32|bf16|tf32 [small] 
 local only_small = arg[3] == "small"
 local pattern = arg[only_small and 4 or 3] or ""
 
-dpt.set_device(name, { strict = precision ~= "tf32" })
+dpt.set_device(name, { strict_f32 = precision ~= "tf32" })
 local device = dpt.zeros({}):device()
 
 local passed, failed = 0, 0

@@ -14,7 +14,7 @@ dpt.set_device(
       device = os.getenv "DPTLUA_TEST_DEVICE" or "cpu",
       master_gpu = os.getenv "MASTER_GPU" ~= nil,
    },
-   { strict = true }
+   { strict_f32 = true }
 )
 
 --- Its first input tells its number. All its values are exact in f32.

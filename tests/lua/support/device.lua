@@ -2,5 +2,5 @@
 --- makes it the default device, with strict arithmetic.
 local dpt = require "dptlua"
 
-dpt.set_device(os.getenv "DPTLUA_TEST_DEVICE" or "cpu", { strict = true })
+dpt.set_device(os.getenv "DPTLUA_TEST_DEVICE" or "cpu", { strict_f32 = true })
 return dpt.zeros({}):device()

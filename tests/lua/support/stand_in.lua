@@ -7,7 +7,7 @@ local stand_in = {}
 --- Opens a script that computes on the card. `expect` holds a tensor to a number or a CPU tensor.
 stand_in.PRELUDE = [[
    local dpt = require "dptlua"
-   dpt.set_device("cuda", { strict = true })
+   dpt.set_device("cuda", { strict_f32 = true })
    local rank = dpt.dist.rank()
    local function expect(value, tensor)
       local gap = (tensor:to "cpu" - value):abs():max():item()
