@@ -90,7 +90,7 @@
 ---
 --- Ranks. `call` describes a collective, and must be the same on all of them.
 ---@field idle_cores fun(): integer
----@field barrier fun(call: string, is_patient: boolean?)
+---@field barrier fun(call: string)
 ---@field gather_number fun(call: string, number: number): number[]
 ---@field sum_numbers fun(call: string, numbers: number[]) in place
 ---@field allreduce fun(call: string, x: dpt.Tensor, how: string): dpt.Tensor

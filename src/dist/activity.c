@@ -40,9 +40,10 @@ void dpt_activity_begin_call(const char *call, int64_t meeting) {
     dpt_activity_unlock();
 }
 
-void dpt_activity_set_patient(bool is_patient) {
+void dpt_activity_set_ending(bool is_ending, bool has_failed) {
     dpt_activity_lock();
-    shared.is_patient = is_patient;
+    shared.is_patient = is_ending;
+    shared.has_failed = has_failed;
     dpt_activity_unlock();
 }
 

@@ -10,6 +10,7 @@ enum { DPT_CALL_BYTES = 200, DPT_PLACE_BYTES = 120 };
 typedef struct dpt_activity {
     bool is_waiting;
     bool is_patient;    /* its wait may rightly last for as long as the others work */
+    bool has_failed;    /* it waits at the end of an entry that has */
     const char *excuse; /* static: long work that others must expect to wait for, or NULL */
     int64_t meeting;    /* the number of the whole job's collective that it waits in, or 0 */
     double wait_began;
@@ -26,7 +27,7 @@ const dpt_activity *dpt_activity_get(void);
 
 /* The rest take the lock, and are for the script's thread. */
 void dpt_activity_begin_call(const char *call, int64_t meeting);
-void dpt_activity_set_patient(bool is_patient);
+void dpt_activity_set_ending(bool is_ending, bool has_failed);
 
 /* Says that a wait is going on, and once it is long, where in the script. */
 void dpt_activity_note_wait(double began, double now);

@@ -64,13 +64,6 @@ dpt_status dpt_dist_barrier(const char *call) {
     return is_same ? DPT_OK : DPT_BAD_RANKS;
 }
 
-dpt_status dpt_dist_patient_barrier(const char *call) {
-    dpt_activity_set_patient(true);
-    const dpt_status status = dpt_dist_barrier(call);
-    dpt_activity_set_patient(false);
-    return status;
-}
-
 dpt_status dpt_dist_allreduce(const char *call, dpt_buffer buffer, dpt_combine combine) {
     if (dpt_dist_size() == 1) {
         return DPT_OK;

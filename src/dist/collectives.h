@@ -25,9 +25,6 @@ typedef enum dpt_combine { DPT_COMBINE_SUM, DPT_COMBINE_MIN, DPT_COMBINE_MAX } d
 
 dpt_status dpt_dist_barrier(const char *call);
 
-/* For ranks that have run out of work: however long the others take, it is no stall. */
-dpt_status dpt_dist_patient_barrier(const char *call);
-
 /* Both work in place. */
 dpt_status dpt_dist_allreduce(const char *call, dpt_buffer buffer, dpt_combine combine);
 dpt_status dpt_dist_broadcast(const char *call, dpt_buffer buffer, int root);

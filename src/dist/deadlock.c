@@ -12,6 +12,7 @@ static const double GRACE_SECONDS = 0.2;
 
 typedef struct echo {
     int64_t serial, meeting;
+    bool has_failed;
     dpt_doing doing;
 } echo;
 
@@ -33,6 +34,7 @@ void dpt_deadlock_answer(void) {
          (asker = dpt_control_collect(DPT_PROBE_TAG, &reply.serial, sizeof reply.serial)) >= 0;) {
         if (activity->is_waiting && activity->meeting > 0) {
             reply.meeting = activity->meeting;
+            reply.has_failed = activity->has_failed;
             snprintf(reply.doing.text, DPT_DOING_BYTES, "%s%s", activity->call, activity->place);
             dpt_control_post(asker, DPT_ECHO_TAG, &reply, sizeof reply);
         }
@@ -55,7 +57,7 @@ static void hear_echoes(probing *state, double waited) {
     echo heard;
     for (int rank = 0; (rank = dpt_control_collect(DPT_ECHO_TAG, &heard, sizeof heard)) >= 0;) {
         if (heard.serial == serial && heard.meeting > dpt_world_whole()->meetings &&
-            --state->awaited == 0) {
+            (--state->awaited == 0 || heard.has_failed)) {
             state->hopeless_at = waited + GRACE_SECONDS;
             state->witness = rank;
             state->doing = heard.doing;
@@ -92,6 +94,9 @@ dpt_status dpt_deadlock_await(MPI_Request *request, int source) {
     DPT_TRY(DPT_MPI(MPI_Cancel(request)));
     DPT_TRY(DPT_MPI(MPI_Wait(request, &outcome)));
     DPT_TRY(DPT_MPI(MPI_Test_cancelled(&outcome, &is_cancelled)));
+    if (is_cancelled && state.awaited > 0) {
+        return DPT_FAIL(DPT_BAD_RANKS, "the entry has failed on rank %d", state.witness);
+    }
     return is_cancelled
                ? DPT_FAIL(DPT_BAD_RANKS, "no message can come: rank %d is at %s%s", state.witness,
                           state.doing.text, source < 0 ? ", and the others wait likewise" : "")

@@ -1,5 +1,6 @@
 /* A message from a rank that waits in a collective of the whole job, or at the end of its script,
- * can never come unless this rank joins it there. So a long wait asks. */
+ * can never come unless this rank joins it there. So a long wait asks. A wait for any rank also
+ * ends once an entry of the REPL has failed on one, since the rest may be waiting for this. */
 #ifndef DPT_DIST_DEADLOCK_H
 #define DPT_DIST_DEADLOCK_H
 

@@ -7,6 +7,7 @@
 #include "core/binary.h"
 #include "core/machine.h"
 #include "dist/control.h"
+#include "dist/ending.h"
 #include "dist/launcher.h"
 #include "dist/teams.h"
 #include "dist/watchdog.h"
@@ -105,20 +106,15 @@ static bool is_mpi_running(void) {
     return has_begun && !has_ended;
 }
 
-/* A rank that has ended keeps answering, so that one still in a collective gets an error. */
 bool dpt_world_end(int exit_status) {
     if (exit_status != EXIT_SUCCESS && exit_status != EXIT_PREEMPTED) {
         return false;
     }
     fflush(NULL);
     dpt_team_enter(&job.world);
-    dpt_activity_set_patient(true);
-    dpt_status status = DPT_OK;
-    while (status == DPT_OK && job.world.size > 1 && !job.all_ended && is_mpi_running()) {
-        status = dpt_world_compare("the end of its script", &job.all_ended);
-    }
-    dpt_activity_set_patient(false);
-    return status == DPT_OK;
+    job.all_ended = job.all_ended || job.world.size == 1 || !is_mpi_running() ||
+                    dpt_ending_of_script() == DPT_OK;
+    return job.all_ended;
 }
 
 static void finalize(int exit_status, void *unused) {

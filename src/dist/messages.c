@@ -1,6 +1,7 @@
 #include "dist/messages.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/profile.h"
 #include "dist/deadlock.h"
@@ -14,6 +15,10 @@ static int envelope_tag(int tag) {
 
 static int contents_tag(int tag) {
     return 2 * tag + 1;
+}
+
+static MPI_Comm channel(int tag) {
+    return tag == DPT_REPL_TAG ? dpt_world_whole()->control : dpt_world_whole()->messages;
 }
 
 static int mpi_source(dpt_route route) {
@@ -43,10 +48,10 @@ static void name_call(const char *verb, dpt_route route) {
     dpt_activity_begin_call(call, 0);
 }
 
-static dpt_status send_piece(int rank, int mpi_tag, const void *data, int bytes) {
+static dpt_status send_piece(dpt_route route, int mpi_tag, const void *data, int bytes) {
     MPI_Request request = MPI_REQUEST_NULL;
     DPT_TRY(DPT_MPI(
-        MPI_Isend(data, bytes, MPI_BYTE, rank, mpi_tag, dpt_world_whole()->messages, &request)));
+        MPI_Isend(data, bytes, MPI_BYTE, route.rank, mpi_tag, channel(route.tag), &request)));
     return dpt_world_wait(&request);
 }
 
@@ -56,9 +61,9 @@ dpt_status dpt_message_send(dpt_route route, dpt_envelope envelope, const void *
     name_call("send to", route);
     const int64_t bytes = bytes_of(&envelope);
     envelope.sender = dpt_world_whole()->rank;
-    DPT_TRY(send_piece(route.rank, envelope_tag(route.tag), &envelope, sizeof envelope));
+    DPT_TRY(send_piece(route, envelope_tag(route.tag), &envelope, sizeof envelope));
     for (int64_t done = 0; done < bytes; done += MAX_PIECE) {
-        DPT_TRY(send_piece(route.rank, contents_tag(route.tag), (const char *)contents + done,
+        DPT_TRY(send_piece(route, contents_tag(route.tag), (const char *)contents + done,
                            (int)dpt_min(bytes - done, MAX_PIECE)));
     }
     dpt_profile_end_collective("send", bytes, began);
@@ -71,7 +76,7 @@ dpt_status dpt_message_await(dpt_route route, dpt_envelope *envelope) {
     const double began = dpt_profile_begin(NULL);
     MPI_Request request = MPI_REQUEST_NULL;
     DPT_TRY(DPT_MPI(MPI_Irecv(envelope, sizeof *envelope, MPI_BYTE, mpi_source(route),
-                              envelope_tag(route.tag), dpt_world_whole()->messages, &request)));
+                              envelope_tag(route.tag), channel(route.tag), &request)));
     DPT_TRY(dpt_deadlock_await(&request, route.rank));
     dpt_profile_end(NULL, "ranks", "wait", began);
     return DPT_OK;
@@ -83,8 +88,8 @@ dpt_status dpt_message_take(int tag, const dpt_envelope *envelope, void *content
     for (int64_t done = 0; done < bytes; done += MAX_PIECE) {
         MPI_Request request = MPI_REQUEST_NULL;
         DPT_TRY(DPT_MPI(MPI_Irecv((char *)contents + done, (int)dpt_min(bytes - done, MAX_PIECE),
-                                  MPI_BYTE, envelope->sender, contents_tag(tag),
-                                  dpt_world_whole()->messages, &request)));
+                                  MPI_BYTE, envelope->sender, contents_tag(tag), channel(tag),
+                                  &request)));
         DPT_TRY(dpt_world_wait(&request));
     }
     dpt_profile_end_collective("receive", bytes, began);
@@ -96,9 +101,36 @@ dpt_status dpt_message_is_waiting(dpt_route route, bool *is_waiting) {
     int has_arrived = 0;
     /* Open MPI looks at what it has matched before it reads the network, and not after. */
     for (int look = 0; look < 2 && !has_arrived; look++) {
-        DPT_TRY(DPT_MPI(MPI_Iprobe(mpi_source(route), envelope_tag(route.tag),
-                                   dpt_world_whole()->messages, &has_arrived, MPI_STATUS_IGNORE)));
+        DPT_TRY(DPT_MPI(MPI_Iprobe(mpi_source(route), envelope_tag(route.tag), channel(route.tag),
+                                   &has_arrived, MPI_STATUS_IGNORE)));
     }
     *is_waiting = has_arrived;
+    return DPT_OK;
+}
+
+/* The receive blocks, but only for as long as a sender that is already waiting takes. */
+static dpt_status drop(MPI_Status *found) {
+    int bytes = 0;
+    DPT_TRY(DPT_MPI(MPI_Get_count(found, MPI_BYTE, &bytes)));
+    void *contents = malloc(dpt_max(bytes, 1));
+    if (!contents) {
+        return DPT_FAIL_NO_MEMORY();
+    }
+    const dpt_status status =
+        DPT_MPI(MPI_Recv(contents, bytes, MPI_BYTE, found->MPI_SOURCE, found->MPI_TAG,
+                         dpt_world_whole()->messages, MPI_STATUS_IGNORE));
+    free(contents);
+    return status;
+}
+
+dpt_status dpt_message_drop_all(void) {
+    for (int misses = 0; misses < 2;) { /* the first look may only read the network */
+        MPI_Status found;
+        int has_arrived = 0;
+        DPT_TRY(DPT_MPI(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, dpt_world_whole()->messages,
+                                   &has_arrived, &found)));
+        DPT_TRY(has_arrived ? drop(&found) : DPT_OK);
+        misses = has_arrived ? 0 : misses + 1;
+    }
     return DPT_OK;
 }

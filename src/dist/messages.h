@@ -9,7 +9,7 @@
 #include "dist/dist.h"
 
 /* MPI promises 32,768 tags, and a message takes two. */
-enum { DPT_ANY_RANK = -1, DPT_MAX_TAG = 16383 };
+enum { DPT_ANY_RANK = -1, DPT_MAX_TAG = 16383, DPT_REPL_TAG = DPT_MAX_TAG };
 
 typedef struct dpt_route {
     int rank; /* the other one */
@@ -33,5 +33,8 @@ dpt_status dpt_message_take(int tag, const dpt_envelope *envelope, void *content
 
 /* Whether one has arrived. */
 dpt_status dpt_message_is_waiting(dpt_route route, bool *is_waiting);
+
+/* Throws away those that have, but for the REPL's own. */
+dpt_status dpt_message_drop_all(void);
 
 #endif

@@ -8,6 +8,10 @@
 /* All that were made, latest first. */
 static dpt_team *made;
 
+dpt_world *dpt_world_latest_team(void) {
+    return made;
+}
+
 static dpt_status connect_team(dpt_team *team, int color) {
     DPT_TRY(
         DPT_MPI(MPI_Comm_split(dpt_world_get()->in_line, color, dpt_dist_rank(), &team->in_line)));

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "core/machine.h"
-#include "dist/roll.h"
 
 /* How to wait. Once it has stopped spinning, a pause is a part of the time waited, within limits.
  */
@@ -65,8 +64,13 @@ dpt_status dpt_world_wait(MPI_Request *request) {
     return wait_with(&EAGER, request);
 }
 
+static patience idly(dpt_hope *has_hope, void *state) {
+    return (patience){2, 0, 2e-5, 1e-3, has_hope, state};
+}
+
 dpt_status dpt_world_wait_idly(MPI_Request *request, dpt_hope *has_hope, void *state) {
-    return wait_with(&(patience){2, 0, 2e-5, 1e-3, has_hope, state}, request);
+    const patience manner = idly(has_hope, state);
+    return wait_with(&manner, request);
 }
 
 /* FNV-1a, cut to 63 bits so that it can be negated. */
@@ -78,44 +82,64 @@ static int64_t hash(const char *text) {
     return (int64_t)(value >> 1);
 }
 
-static dpt_status gather_calls(dpt_doing *calls) {
-    char place[DPT_PLACE_BYTES];
-    dpt_activity_find_place(place);
-    dpt_doing mine = {0};
-    dpt_activity_lock();
-    snprintf(mine.text, sizeof mine.text, "at %s%s", dpt_activity_get()->call, place);
-    dpt_activity_unlock();
-    MPI_Request request = MPI_REQUEST_NULL;
-    DPT_TRY(DPT_MPI(MPI_Iallgather(&mine, sizeof mine, MPI_CHAR, calls, sizeof mine, MPI_CHAR,
-                                   dpt_world_get()->in_line, &request)));
-    return dpt_world_wait(&request);
-}
-
-static dpt_status explain(void) {
-    dpt_doing *calls = calloc(dpt_dist_size(), sizeof *calls);
-    const dpt_status status = calls ? gather_calls(calls) : DPT_FAIL_NO_MEMORY();
-    if (status == DPT_OK) {
-        dpt_error_set("the ranks are not making the same collective call:");
-        dpt_roll_call(calls, NULL, dpt_dist_size());
-    }
-    free(calls);
-    return status;
-}
-
-dpt_status dpt_world_compare(const char *call, bool *is_same) {
-    if (dpt_world_get()->is_out_of_step) {
+dpt_status dpt_world_offer(dpt_world *team, const char *call) {
+    if (team->is_out_of_step) {
         return DPT_FAIL(DPT_BAD_RANKS, "a backward pass failed while gradients were on their way, "
                                        "so the ranks cannot communicate any more");
     }
-    dpt_world *team = dpt_world_get();
     team->meetings++;
+    team->extremes[0] = hash(call);
+    team->extremes[1] = -team->extremes[0];
+    return DPT_MPI(MPI_Iallreduce(MPI_IN_PLACE, team->extremes, 2, MPI_INT64_T, MPI_MAX,
+                                  team->in_line, &team->request));
+}
+
+bool dpt_world_agrees(const dpt_world *team) {
+    return team->extremes[0] == -team->extremes[1];
+}
+
+dpt_status dpt_world_gather_calls(dpt_world *team, const char *call) {
+    team->calls = calloc(team->size, sizeof *team->calls);
+    if (!team->calls) {
+        return DPT_FAIL_NO_MEMORY();
+    }
+    char place[DPT_PLACE_BYTES];
+    dpt_activity_find_place(place);
+    snprintf(team->calls[team->rank].text, DPT_DOING_BYTES, "at %.*s%s", DPT_CALL_BYTES - 1, call,
+             place);
+    return DPT_MPI(MPI_Iallgather(MPI_IN_PLACE, 0, MPI_CHAR, team->calls, sizeof *team->calls,
+                                  MPI_CHAR, team->in_line, &team->request));
+}
+
+void dpt_world_forget_calls(dpt_world *team) {
+    free(team->calls);
+    team->calls = NULL;
+}
+
+static dpt_status explain(dpt_world *team, const char *call) {
+    DPT_TRY(dpt_world_gather_calls(team, call));
+    DPT_TRY(dpt_world_wait(&team->request));
+    dpt_error_set("the ranks are not making the same collective call:");
+    dpt_roll_call(team->calls, NULL, team->size);
+    dpt_world_forget_calls(team);
+    return DPT_OK;
+}
+
+static dpt_status compare(dpt_world *team, const char *call, const patience *manner,
+                          bool *is_same) {
+    DPT_TRY(dpt_world_offer(team, call));
     dpt_activity_begin_call(call, team == dpt_world_whole() ? team->meetings : 0);
-    const int64_t mine = hash(call);
-    int64_t extremes[2] = {mine, -mine};
-    MPI_Request request = MPI_REQUEST_NULL;
-    DPT_TRY(DPT_MPI(MPI_Iallreduce(MPI_IN_PLACE, extremes, 2, MPI_INT64_T, MPI_MAX,
-                                   dpt_world_get()->in_line, &request)));
-    DPT_TRY(dpt_world_wait(&request));
-    *is_same = extremes[0] == -extremes[1];
-    return *is_same ? DPT_OK : explain();
+    DPT_TRY(wait_with(manner, &team->request));
+    *is_same = dpt_world_agrees(team);
+    return *is_same ? DPT_OK : explain(team, call);
+}
+
+dpt_status dpt_world_compare(const char *call, bool *is_same) {
+    return compare(dpt_world_get(), call, &EAGER, is_same);
+}
+
+dpt_status dpt_world_compare_whole(const char *call, dpt_hope *meanwhile, void *state,
+                                   bool *is_same) {
+    const patience manner = idly(meanwhile, state);
+    return compare(dpt_world_whole(), call, &manner, is_same);
 }

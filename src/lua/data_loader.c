@@ -178,7 +178,8 @@ static dpt_loader_settings read_settings(lua_State *L, int table) {
     push_option(L, table, "batch");
     settings.batch = dpt_lua_bounded(L, lua_gettop(L), "loader: batch", 1, INT32_MAX);
     if (push_option(L, table, "samples_per_epoch")) {
-        settings.samples = dpt_lua_bounded(L, lua_gettop(L), "loader: samples_per_epoch", 1, INT64_MAX);
+        settings.samples =
+            dpt_lua_bounded(L, lua_gettop(L), "loader: samples_per_epoch", 1, INT64_MAX);
     }
     if (push_option(L, table, "shuffle")) {
         settings.shuffle = dpt_lua_boolean(L, lua_gettop(L), "loader: shuffle");

@@ -25,10 +25,8 @@ static int idle_cores(lua_State *L) {
     return 1;
 }
 
-/* barrier(call, is_patient) */
 static int barrier(lua_State *L) {
-    const char *call = luaL_checkstring(L, 1);
-    dpt_lua_check(L, lua_toboolean(L, 2) ? dpt_dist_patient_barrier(call) : dpt_dist_barrier(call));
+    dpt_lua_check(L, dpt_dist_barrier(luaL_checkstring(L, 1)));
     return 0;
 }
 

@@ -100,6 +100,14 @@ describe("the whole job ends, with one message,", function()
       )
    end)
 
+   it("when one of a team has ended", function()
+      fails(
+         "local _ <close> = dist.split(rank // 2):enter(); if rank == 0 then dist.barrier() end",
+         "rank 0 is at barrier (script.lua:2)",
+         "rank 1 is at the end of its script"
+      )
+   end)
+
    it("when their models differ", function()
       fails(
          [[

@@ -61,6 +61,48 @@ describe("the REPL on several ranks", function()
       assert.matches("%[rank 0%]%s+rank 0 is at backward", result.stderr)
    end)
 
+   it("frees those in a team's collective, a send or a wait for any rank", function()
+      local result = session(3, {
+         "team = dpt.dist.split(rank // 2)",
+         "function total() local _ <close> = team:enter() return dpt.dist.allreduce(rank + 1) end",
+         "assert(rank ~= 1, 'first') total()",
+         "assert(rank ~= 1, 'second') dpt.dist.send(dpt.ones { 1 << 20 }, 1)",
+         "assert(rank ~= 1, 'third') dpt.dist.receive()",
+         "if rank == 0 then dpt.dist.send('later', 1) end",
+         "total(), rank == 1 and dpt.dist.receive() or 'later'",
+      })
+      assert.equal("3\tlater\n", process.succeeded(result).stdout)
+      assert.matches("%[rank 0%]%s+rank 1 is at the end of the entry", result.stderr)
+      assert.matches("receive: the entry has failed on rank 1", result.stderr)
+   end)
+
+   it("trains under a strategy after a worker has failed in it", function()
+      local result = session(3, {
+         "function fit(out, loss)",
+         "   return dpt.fit { model = dpt.nn.Dense { 64 }, optimizer = dpt.optim.SGD(), batch = 2,",
+         "      train = dpt.data.from_tensors(dpt.ones { 16, 512 }, dpt.ones { 16, 64 }),",
+         "      strategy = dpt.strategy.EASGD { synchronous = true }, loss = loss,",
+         "      out = out, quiet = true }",
+         "end",
+         "fit('a', function(...) assert(rank ~= 2, 'broken') return dpt.losses.mse(...) end)",
+         "fit('b', 'mse').steps",
+      })
+      assert.equal("4\n", process.succeeded(result).stdout)
+      assert.matches("%[rank 2%] [^\n]*broken", result.stderr)
+   end)
+
+   it("ends the job with the cause if backward fails half way", function()
+      local result = session(2, {
+         "w = dpt.ones({ 1 }, { requires_grad = true }) dpt.optim.SGD():bind { w }",
+         "norms = { dpt.nn.BatchNorm { sync = true }, dpt.nn.BatchNorm { sync = true } }",
+         "outputs = { norms[1](dpt.randn { 2, 1 } * w), norms[2](dpt.randn { 2, 2 } * w) }",
+         "outputs[rank + 1]:sum():backward()",
+         "print 'never'",
+      })
+      assert.same({ 1, "" }, { result.status, result.stdout })
+      assert.matches("not making the same.*cannot communicate any more", result.stderr)
+   end)
+
    it("ends all ranks when one exits", function()
       for _, status in ipairs { 0, 3 } do
          local entry = ("print 'last' if rank == 1 then os.exit(%d) end"):format(status)
@@ -74,6 +116,17 @@ describe("the REPL on several ranks", function()
       local options = { ranks = 2, stdin = "#history, dpt.dist.size()\n" }
       local _, result = resumable.run(nil, "--interactive --quiet", options)
       assert.equal("3\t2\n", result.stdout)
+   end)
+
+   it("follows --interactive under a strategy, with the master's model everywhere", function()
+      local source = [[local dpt = require "dptlua"
+         dpt.fit { args = dpt.cli("", { batch = 2 }):parse(), model = dpt.nn.Dense { 1 },
+            train = dpt.data.from_tensors(dpt.randn { 8, 2 }, dpt.randn { 8, 1 }), loss = "mse",
+            optimizer = dpt.optim.SGD(), strategy = dpt.strategy.EASGD() }]]
+      local entry = "dpt.dist.size(), #history, summary.steps, model(dpt.ones { 1, 2 }):item()\n"
+      local options = { ranks = 3, stdin = entry }
+      local result = process.script(source, { "--interactive", "--quiet" }, options)
+      assert.matches("^3\t1\t4\t%S+\n$", process.succeeded(result).stdout)
    end)
 
    it("prompts on a terminal, shows output as it comes, and idles cheaply", function()

@@ -192,7 +192,10 @@ function pretrained.load(source, given)
    local family, design = FAMILIES[plan.family], plan.design
    design.options.num_classes = settings.num_classes
       or design.classes
-      or errors.raise("%s has no classifier, so it can only be fine-tuned; give num_classes", source)
+      or errors.raise(
+         "%s has no classifier, so it can only be fine-tuned; give num_classes",
+         source
+      )
    for _, name in ipairs(family.options) do
       design.options[name], settings[name] = settings[name] or design.options[name], nil
    end

@@ -27,16 +27,11 @@ local rank, size = 0, 1
 ---@param failure string? this rank's, which nobody else will show if the job has to end
 ---@return boolean is_any_leaving
 local function meet(is_leaving, failure)
+   local has_met, message = pcall(core.end_entry, failure ~= nil)
+   if not has_met then
+      error((failure or "") .. message, 0)
+   end
    local team = core.team_enter(core.whole_job)
-   repeat
-      local has_met, message = pcall(core.barrier, "the end of the entry", true)
-      ---@cast message string
-      local may_yet_meet = has_met
-         or message:find "not making the same" and not message:find "the end of its script"
-      if not may_yet_meet then
-         error((failure or "") .. message, 0)
-      end
-   until has_met
    local wishes = core.gather_number("leaving the REPL", is_leaving and 1 or 0)
    core.team_enter(team)
    return math.max(table.unpack(wishes)) > 0

@@ -1,6 +1,5 @@
 --- The REPL's messages between rank 0 and the others. Each is a letter for its kind, and a text.
 local core = require "dptlua.core"
-local messages = require "dptlua.messages"
 
 local table = table -- an entry may give this name to anything
 
@@ -16,7 +15,7 @@ local wire = {
    DONE = "d",
 }
 
-local TAG = messages.LAST_FREE_TAG + 100
+local TAG = core.repl_tag
 local MORE = "+"
 
 --- MPI sends this much without waiting for the receiver, which may be in a collective.

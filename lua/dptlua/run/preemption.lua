@@ -11,7 +11,12 @@ local SIGNALS = { "SIGUSR1", "SIGTERM", "SIGINT" }
 ---@param settings dpt.RunSettings
 ---@return table?
 function preemption.catch(settings)
-   if settings.no_checkpoint or settings.dry_run or not settings.signals or core.is_interactive() then
+   if
+      settings.no_checkpoint
+      or settings.dry_run
+      or not settings.signals
+      or core.is_interactive()
+   then
       return nil
    end
    core.catch_signals(true)
