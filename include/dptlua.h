@@ -63,13 +63,17 @@ DPTLUA_API dptlua_status dptlua_runtime_create(dptlua_runtime **runtime);
  * leaves the collector's mode alone. Destroy the runtime before closing the state. */
 DPTLUA_API dptlua_status dptlua_runtime_attach(struct lua_State *state, dptlua_runtime **runtime);
 
+/* Scripts do not end the host's process. Wrong flags, --help and a signal that stops a run are
+ * errors, a stall is only reported, and os.exit is an error unless the state is the host's. This
+ * makes each end the process, as under the dptlua command. Call it before any script. */
+DPTLUA_API dptlua_status dptlua_runtime_allow_exit(dptlua_runtime *runtime);
+
 /* Closes the state, unless it is the host's. If MPI is the host's, destroying the last runtime
  * waits for the other ranks to do so. Does nothing for NULL, or from within a call on this runtime.
  */
 DPTLUA_API void dptlua_runtime_destroy(dptlua_runtime *runtime);
 
-/* Run a script. `arguments`, which NULL ends, become its `...` and its `arg`; there may be none.
- * Here and in dptlua_runtime_invoke, os.exit is an error, unless the state is the host's. */
+/* Run a script. `arguments`, which NULL ends, become its `...` and its `arg`; there may be none. */
 DPTLUA_API dptlua_status dptlua_runtime_run_file(dptlua_runtime *runtime, const char *path,
                                                  const char *const *arguments);
 DPTLUA_API dptlua_status dptlua_runtime_run_code(dptlua_runtime *runtime, const char *code);

@@ -207,10 +207,13 @@ local function apply(self, args)
    end
 end
 
---- If any rank has `text`, the first of them writes it and all exit.
+--- If any rank has `text`, the first of them writes it and all exit. A host program gets it as an
+--- error instead.
 local function exit_on(text, file, status)
    local speaker = dist.allreduce(text and dist.rank() or dist.size(), "min")
-   if speaker < dist.size() then
+   if speaker < dist.size() and core.is_hosted() then
+      error(text or ("the flags of rank %d end the script"):format(speaker), 0)
+   elseif speaker < dist.size() then
       if speaker == dist.rank() then
          file:write(text, "\n")
          file:flush()

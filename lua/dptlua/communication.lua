@@ -14,7 +14,12 @@ local MEGABYTE, LEAST_BUCKET_MB, MOST_BUCKET_MB = 1 << 20, 0.001, 4096
 ---@field compression? "none"|"bf16"
 
 ---@type dpt.CommunicationOptions
-local current = { stall_warning = 60, timeout = 1800, bucket_mb = 0, compression = "none" }
+local current = {
+   stall_warning = 60,
+   timeout = core.is_hosted() and 0 or 1800,
+   bucket_mb = 0,
+   compression = "none",
+}
 
 ---@type table<string, dpt.OptionRule>
 local RULES = {

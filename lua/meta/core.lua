@@ -65,6 +65,8 @@
 ---@field threads fun(): integer
 ---@field set_threads fun(count: integer)
 ---@field memory fun(): dpt.core.Memory
+---@field is_hosted fun(): boolean by a program that a script must not end
+---@field forget_signal fun()
 ---@field clock fun(): number
 ---@field terminal_width fun(): integer 0 if there is no terminal
 ---

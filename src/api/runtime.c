@@ -7,31 +7,32 @@
 #include "api/library.h"
 #include "api/traceback.h"
 #include "core/binary.h"
+#include "dist/dist.h"
+#include "lua/hosting.h"
 
 static int runtime_count;
 
-/* Stands in for os.exit, which is its second upvalue. */
+/* Stands in for os.exit, which is its upvalue. */
 static int guarded_exit(lua_State *L) {
-    const dptlua_runtime *runtime = lua_touserdata(L, lua_upvalueindex(1));
-    if (runtime->calls > 0) {
+    if (dpt_lua_is_hosted(L)) {
         dpt_lua_raise(L, "os.exit with status %s would end the host program",
                       lua_isnoneornil(L, 1) ? "0" : luaL_tolstring(L, 1, NULL));
     }
-    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_pushvalue(L, lua_upvalueindex(1));
     lua_insert(L, 1);
     lua_call(L, lua_gettop(L) - 1, 0);
     return 0;
 }
 
 static int prepare_state(lua_State *L) {
-    dptlua_runtime *runtime = lua_touserdata(L, 1);
+    const dptlua_runtime *runtime = lua_touserdata(L, 1);
     luaL_checkversion(L);
+    dpt_lua_set_hosted(L, true);
     if (runtime->owns_state) {
         luaL_openlibs(L);
         lua_getglobal(L, "os");
-        lua_pushlightuserdata(L, runtime);
-        lua_getfield(L, -2, "exit");
-        lua_pushcclosure(L, guarded_exit, 2);
+        lua_getfield(L, -1, "exit");
+        lua_pushcclosure(L, guarded_exit, 1);
         lua_setfield(L, -2, "exit");
         lua_gc(L, LUA_GCGEN, 0, 0);
     }
@@ -59,7 +60,10 @@ static dptlua_status open_runtime(lua_State *state, dptlua_runtime **runtime) {
         free(opened);
         return DPTLUA_FAILED;
     }
-    runtime_count++;
+    if (runtime_count++ == 0) {
+        /* A collective cannot be called off, so a timeout could only end the host. */
+        dpt_dist_set_patience((dpt_patience){.warning = DPT_USUAL_STALL_WARNING});
+    }
     *runtime = opened;
     return DPTLUA_OK;
 }
@@ -77,6 +81,14 @@ dptlua_status dptlua_runtime_attach(lua_State *state, dptlua_runtime **runtime) 
     DPT_HOST_REQUIRE(lua_checkstack(state, 1), "out of memory");
     /* A coroutine could be collected before the runtime is destroyed. */
     return open_runtime(dpt_lua_main_thread(state), runtime);
+}
+
+dptlua_status dptlua_runtime_allow_exit(dptlua_runtime *runtime) {
+    DPT_HOST_REQUIRE(runtime, "the runtime is NULL");
+    DPT_HOST_REQUIRE(lua_checkstack(runtime->state, 1), "out of memory");
+    dpt_lua_set_hosted(runtime->state, false);
+    dpt_dist_set_patience((dpt_patience){DPT_USUAL_STALL_WARNING, DPT_USUAL_TIMEOUT});
+    return DPTLUA_OK;
 }
 
 void dptlua_runtime_destroy(dptlua_runtime *runtime) {

@@ -156,7 +156,8 @@ int main(int argc, char **argv) {
     /* A write past a limit on file sizes then fails with a message, as on a full disk. */
     signal(SIGXFSZ, SIG_IGN);
     dptlua_runtime *runtime = NULL;
-    if (dptlua_runtime_create(&runtime) != DPTLUA_OK) {
+    if (dptlua_runtime_create(&runtime) != DPTLUA_OK ||
+        dptlua_runtime_allow_exit(runtime) != DPTLUA_OK) {
         return fail(dptlua_error_message(), EXIT_FAILURE);
     }
     dpt_command command = dpt_command_parse(argc, argv, may_be_typed_to());

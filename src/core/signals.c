@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 static const int SIGNALS[] = {SIGUSR1, SIGTERM, SIGINT};
+enum { CTRL_C = 2 }; /* its place there */
 
 static atomic_int caught;
 static int catchers;
@@ -12,13 +13,14 @@ static struct sigaction replaced[DPT_COUNT_OF(SIGNALS)];
 static void note(int number) {
     int none = 0;
     atomic_compare_exchange_strong(&caught, &none, number);
+    if (number == SIGINT) {
+        sigaction(SIGINT, &replaced[CTRL_C], NULL);
+    }
 }
 
 void dpt_signals_catch(void) {
     for (int index = 0; catchers == 0 && index < DPT_COUNT_OF(SIGNALS); index++) {
-        const struct sigaction action = {.sa_handler = note,
-                                         .sa_flags = SA_RESTART |
-                                                     (SIGNALS[index] == SIGINT ? SA_RESETHAND : 0)};
+        const struct sigaction action = {.sa_handler = note, .sa_flags = SA_RESTART};
         sigaction(SIGNALS[index], NULL, &replaced[index]);
         if (replaced[index].sa_handler != SIG_IGN) {
             sigaction(SIGNALS[index], &action, NULL);
@@ -36,4 +38,8 @@ void dpt_signals_release(void) {
 
 int dpt_signals_caught(void) {
     return caught;
+}
+
+void dpt_signals_forget(void) {
+    caught = 0;
 }

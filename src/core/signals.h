@@ -4,13 +4,16 @@
 
 #include "core/base.h"
 
-/* Calls nest. While any is in force the signals are only noted, except that a second Ctrl-C ends
- * the process. One that the process was told to ignore stays ignored. */
+/* Calls nest. While any is in force the signals are only noted, except that a second Ctrl-C has
+ * its former effect. One that the process was told to ignore stays ignored. */
 void dpt_signals_catch(void);
 void dpt_signals_release(void);
 
-/* The first that was caught, or 0. It is never forgotten, so that a request to stop which comes as
+/* The first that was caught, or 0. It outlasts a release, so that a request to stop which comes as
  * one run ends is met by the next. */
 int dpt_signals_caught(void);
+
+/* For a process that has met the request, and lives on. */
+void dpt_signals_forget(void);
 
 #endif

@@ -4,10 +4,13 @@
 #include "backend/devices.h"
 #include "core/context.h"
 #include "core/pool.h"
+#include "core/signals.h"
 #include "core/threads.h"
+#include "dist/buckets.h"
 #include "dist/dist.h"
 #include "lua/binding.h"
 #include "lua/data.h"
+#include "lua/hosting.h"
 
 /* A state that has opened the module. */
 typedef struct tenant {
@@ -40,6 +43,8 @@ static void reset_process(void) {
     dpt_threads_set_count(1);
     dpt_context_swap((dpt_context){0});
     dpt_lua_forget_default_device();
+    dpt_buckets_configure((dpt_bucket_settings){0});
+    dpt_signals_forget();
 }
 
 static int remove_tenant(lua_State *L) {
@@ -94,6 +99,7 @@ int luaopen_dptlua_core(lua_State *L) {
     lua_newtable(L);
     dpt_lua_open_errors(L);
     dpt_lua_open_runtime(L);
+    dpt_lua_open_hosting(L);
     dpt_lua_open_draws(L);
     dpt_lua_open_interactive(L);
     dpt_lua_open_devices(L);

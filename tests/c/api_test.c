@@ -8,12 +8,14 @@
 #include <dirent.h>
 #include <lauxlib.h>
 #include <lualib.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "core/machine.h"
+#include "dist/dist.h"
 #include "dptlua.h"
 
 #define EXPECT_OK(call) assert_string_equal((call) == DPTLUA_OK ? "" : why(), "")
@@ -110,7 +112,7 @@ static void a_script_gets_its_arguments(void **state) {
     EXPECT_OK(dptlua_runtime_run_file(*state, path, words));
     EXPECT_OK(dptlua_runtime_run_code(*state, "assert(rate == 0.5 and #words == 3)"));
     EXPECT_FAILURE(dptlua_runtime_run_file(*state, path, (const char *[]){"--rate", "x", NULL}),
-                   "os.exit with status 2 would end the host program");
+                   "Use --help to list the flags");
     EXPECT_OK(dptlua_runtime_run_file(*state, path, NULL));
     unlink(path);
     EXPECT_FAILURE(dptlua_runtime_run_file(*state, path, NULL), path);
@@ -120,6 +122,8 @@ static void errors_of_scripts_come_back(void **state) {
     EXPECT_FAILURE(dptlua_runtime_run_code(*state, "x = = 1"), "(host's code):1:");
     EXPECT_FAILURE(dptlua_runtime_run_code(*state, "error {}"), "a table value");
     EXPECT_FAILURE(dptlua_runtime_run_code(*state, "os.exit()"), "status 0 would end");
+    EXPECT_FAILURE(evaluate(*state, "os.exit(3)"), "status 3 would end");
+    lua_pop(dptlua_runtime_state(*state), 1);
     EXPECT_FAILURE(dptlua_runtime_run_code(*state, "local function f() f() end f()"), "overflow");
     EXPECT_FAILURE(dptlua_runtime_run_code(*state, "dpt.zeros { 1 << 22, 1 << 20 }"),
                    "out of memory");
@@ -403,6 +407,12 @@ static int count_entries(const char *path) {
     return count;
 }
 
+static void expect_one_thread(void) {
+    /* The kernel may list a thread for a moment after it has been joined. */
+    dpt_machine_sleep(0.05);
+    assert_int_equal(count_entries("/proc/self/task"), 3); /* with . and .. */
+}
+
 static void train_in_a_new_runtime(void) {
     void *runtime = NULL;
     create_runtime(&runtime);
@@ -431,14 +441,132 @@ static void runtimes_leave_no_memory_threads_or_files(void **unused) {
         train_in_a_new_runtime();
     }
     assert_int_equal(count_entries("/proc/self/fd"), files);
-    /* The kernel may list a thread for a moment after it has been joined. */
-    dpt_machine_sleep(0.05);
-    assert_int_equal(count_entries("/proc/self/task"), 3); /* with . and .. */
+    expect_one_thread();
 #ifdef __SANITIZE_ADDRESS__
     (void)resident; /* freed memory is held back */
 #else
     assert_in_range(dpt_machine_resident_memory(), 0, resident + (3 << 20));
 #endif
+}
+
+static volatile sig_atomic_t host_signals;
+
+static void count_signal(int number) {
+    (void)number;
+    host_signals++;
+}
+
+static dptlua_status raise_signal(void *number, dptlua_tensor *const *arguments, int argument_count,
+                                  dptlua_tensor **results) {
+    (void)arguments, (void)argument_count, (void)results;
+    raise(*(const int *)number);
+    return DPTLUA_OK;
+}
+
+/* A state of the host's, in which os.exit is the real one. `train(event)` calls `event` in a run's
+ * first step, and `start` makes a run that it leaves open. */
+static dptlua_runtime *attach_trainer(const int *signal_number) {
+    lua_State *L = luaL_newstate();
+    luaL_openlibs(L);
+    dptlua_runtime *runtime = NULL;
+    EXPECT_OK(dptlua_runtime_attach(L, &runtime));
+    EXPECT_OK(dptlua_runtime_register(runtime, "signal", raise_signal, (void *)signal_number));
+    EXPECT_OK(dptlua_runtime_run_code(
+        runtime, "dpt, out = require 'dptlua', os.tmpname()\n"
+                 "os.remove(out)\n"
+                 "function start()\n"
+                 "   return dpt.run { model = dpt.nn.Dense { 1 }, optimizer = dpt.optim.SGD {},\n"
+                 "      train = dpt.data.from_tensors(dpt.ones { 8, 2 }), batch = 2, epochs = 2,\n"
+                 "      out = out, quiet = true }\n"
+                 "end\n"
+                 "function train(event)\n"
+                 "   local run <close> = start()\n"
+                 "   local first = run:step()\n"
+                 "   for _ in run:epochs() do\n"
+                 "      for x in run:batches() do\n"
+                 "         local scale = run:step() == first and event() or 1\n"
+                 "         local loss = run.model(x):sum() * scale\n"
+                 "         loss:backward()\n"
+                 "         run.optimizer:step()\n"
+                 "      end\n"
+                 "   end\n"
+                 "   return first, run:finish().steps\n"
+                 "end"));
+    return runtime;
+}
+
+static void close_trainer(dptlua_runtime *runtime) {
+    lua_State *L = dptlua_runtime_state(runtime);
+    EXPECT_OK(dptlua_runtime_run_code(runtime, "assert(os.execute('rm -r ' .. out))"));
+    dptlua_runtime_destroy(runtime);
+    lua_close(L);
+}
+
+static void expect_the_hosts_handler(int number) {
+    host_signals = 0;
+    raise(number);
+    assert_int_equal(host_signals, 1);
+}
+
+static void a_signal_stops_a_run_and_not_the_host(void **unused) {
+    (void)unused;
+    const int numbers[] = {SIGUSR1, SIGTERM, SIGINT};
+    const char *const words[] = {"stopped by SIGUSR1", "stopped by SIGTERM", "stopped by SIGINT"};
+    for (int row = 0; row < DPT_COUNT_OF(numbers); row++) {
+        signal(numbers[row], count_signal);
+        host_signals = 0;
+        dptlua_runtime *runtime = attach_trainer(&numbers[row]);
+        EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "train(function() signal() signal() end)"),
+                       words[row]);
+        assert_int_equal(host_signals, numbers[row] == SIGINT); /* a second Ctrl-C is the host's */
+        expect_the_hosts_handler(numbers[row]);
+        EXPECT_OK(dptlua_runtime_run_code(runtime, "local first, last = train(function() end)\n"
+                                                   "assert(first > 0 and last == 8)"));
+        close_trainer(runtime);
+        signal(numbers[row], SIG_DFL);
+    }
+}
+
+static void a_failed_or_forgotten_run_gives_back_signals_and_threads(void **unused) {
+    (void)unused;
+    static const int number = SIGTERM;
+    signal(number, count_signal);
+    dptlua_runtime *runtime = attach_trainer(&number);
+    EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "train(function() return 0 / 0 end)"), "NaN");
+    expect_the_hosts_handler(number);
+    EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "train(function() error 'boom' end)"), "boom");
+    expect_the_hosts_handler(number);
+    EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "dpt.cli(''):parse { '--epochs', 'x' }"),
+                   "Use --help");
+    EXPECT_OK(dptlua_runtime_run_code(runtime, "forgotten = start() signal()"));
+    close_trainer(runtime);
+    expect_the_hosts_handler(number);
+    expect_one_thread();
+
+    runtime = attach_trainer(&number); /* which must not obey the last one's signal */
+    EXPECT_OK(dptlua_runtime_run_code(runtime, "train(function() end)"));
+    close_trainer(runtime);
+    signal(number, SIG_DFL);
+}
+
+static double watchdog_timeout(void) {
+    const dpt_patience patience = dpt_dist_set_patience((dpt_patience){0});
+    dpt_dist_set_patience(patience);
+    return patience.timeout;
+}
+
+static void a_stall_ends_only_a_host_that_allows_it(void **unused) {
+    (void)unused;
+    for (int is_allowed = 1; is_allowed >= 0; is_allowed--) {
+        dptlua_runtime *runtime = NULL;
+        EXPECT_OK(dptlua_runtime_create(&runtime));
+        EXPECT_OK(is_allowed ? dptlua_runtime_allow_exit(runtime) : DPTLUA_OK);
+        assert_true(watchdog_timeout() == (is_allowed ? 1800 : 0));
+        EXPECT_OK(
+            dptlua_runtime_run_code(runtime, "require('dptlua').cli(''):parse { '--quiet' }"));
+        assert_true(watchdog_timeout() == (is_allowed ? 1800 : 0));
+        dptlua_runtime_destroy(runtime);
+    }
 }
 
 static void a_new_runtime_starts_from_the_first_seed(void **unused) {
@@ -498,6 +626,9 @@ int main(void) {
         cmocka_unit_test(a_hosts_own_state_keeps_its_globals_and_collector),
         cmocka_unit_test(failed_allocations_come_back),
         cmocka_unit_test(runtimes_leave_no_memory_threads_or_files),
+        cmocka_unit_test(a_signal_stops_a_run_and_not_the_host),
+        cmocka_unit_test(a_failed_or_forgotten_run_gives_back_signals_and_threads),
+        cmocka_unit_test(a_stall_ends_only_a_host_that_allows_it),
         cmocka_unit_test(a_new_runtime_starts_from_the_first_seed),
         cmocka_unit_test(without_a_launcher_the_job_is_one_rank),
         cmocka_unit_test(the_blas_that_loads_is_the_openmp_build),

@@ -6,6 +6,20 @@ local preemption = {}
 local EXIT_PREEMPTED = 75
 local SIGNALS = { "SIGUSR1", "SIGTERM", "SIGINT" }
 
+--- Catches the signals until the result is closed, or is collected with a run that nobody closed.
+---@return table
+local function hold_signals()
+   core.catch_signals(true)
+   local is_held = true
+   local function close()
+      if is_held then
+         is_held = false
+         core.catch_signals(false)
+      end
+   end
+   return setmetatable({ close = close }, { __close = close, __gc = close })
+end
+
 --- Catches the signals until the result is closed. A run that saves nothing has no use for them, and
 --- in the REPL Ctrl-C only interrupts.
 ---@param settings dpt.RunSettings
@@ -19,11 +33,7 @@ function preemption.catch(settings)
    then
       return nil
    end
-   core.catch_signals(true)
-   local function close()
-      core.catch_signals(false)
-   end
-   return setmetatable({ close = close }, { __close = close })
+   return hold_signals()
 end
 
 --- Describes the signal that this rank has caught, if any.
@@ -63,10 +73,11 @@ function preemption.poll(run, count)
 end
 
 --- Collective. The launcher kills all ranks when one exits, so none does before rank 0 has saved.
+--- A host program gets an error instead, and its handlers back.
 ---@param run dpt.Run?
 ---@param signal string? for rank 0 to tell of
 function preemption.exit(run, signal)
-   core.catch_signals(true) -- a second signal must not change the status
+   local _ <close> = hold_signals() -- a second signal must not change the status
    if run then
       local text = "Stopped by %s at step %d; the same command with --out %s goes on from there"
       if signal then
@@ -75,6 +86,10 @@ function preemption.exit(run, signal)
       run:close()
    end
    core.barrier "the stop for a signal"
+   if core.is_hosted() then
+      core.forget_signal()
+      error(("the run was stopped by %s, and has a checkpoint"):format(signal or "a signal"), 0)
+   end
    os.exit(EXIT_PREEMPTED)
 end
 
