@@ -103,6 +103,7 @@
 ---@field set_patience fun(warning: number, timeout: number)
 ---@field set_buckets fun(bytes: integer, is_compressed: boolean)
 ---@field set_excuse fun(excuse: "validation"|"a checkpoint"|"its files"|"opening data"|nil): any
+---@field note_progress fun() a rank that waits for this one has not stalled
 ---@field communication_seconds fun(): number
 ---@field host_of fun(rank: integer): string? in the whole job
 ---@field catch_signals fun(is_on: boolean) calls nest

@@ -18,6 +18,7 @@ struct dpt_console {
     dpt_completer completer;
     char *line;
     size_t capacity; /* of `line`, for getline */
+    char *unread;    /* the part of `line` that follows a lone carriage return */
 };
 
 static const char *current_prompt(EditLine *editor) {
@@ -122,25 +123,37 @@ bool dpt_console_is_terminal(const dpt_console *console) {
     return console->editor != NULL;
 }
 
-static bool read_edited(dpt_console *console) {
+static const char *read_edited(dpt_console *console) {
     int count = 0;
     const char *text = el_gets(console->editor, &count);
     if (!text) {
         const int cause = count < 0 ? errno : 0;
         putchar('\n');
         errno = cause;
-        return false;
+        return NULL;
     }
     free(console->line);
-    console->line = strdup(text);
-    return console->line != NULL;
+    console->line = strndup(text, strcspn(text, "\n"));
+    if (console->line && console->line[0]) {
+        remember_line(console);
+    }
+    return console->line;
 }
 
-static bool read_plain(dpt_console *console) {
+/* As in a script, a line ends at LF, CRLF or CR, and a byte-order mark is passed over. */
+static const char *read_plain(dpt_console *console) {
+    static const char mark[] = "\xEF\xBB\xBF";
     fputs(console->prompt, stdout);
     fflush(stdout);
     clearerr(stdin);
-    return getline(&console->line, &console->capacity, stdin) >= 0;
+    if (!console->unread && getline(&console->line, &console->capacity, stdin) < 0) {
+        return NULL;
+    }
+    char *line = console->unread ? console->unread : console->line;
+    char *end = line + strcspn(line, "\r\n");
+    console->unread = end[0] == '\r' && end[1] && end[1] != '\n' ? end + 1 : NULL;
+    *end = '\0';
+    return strncmp(line, mark, strlen(mark)) == 0 ? line + strlen(mark) : line;
 }
 
 dpt_input dpt_console_read(dpt_console *console, const char *prompt, dpt_completer completer,
@@ -149,13 +162,9 @@ dpt_input dpt_console_read(dpt_console *console, const char *prompt, dpt_complet
     console->prompt = prompt;
     console->completer = completer;
     errno = 0;
-    if (!(console->editor ? read_edited(console) : read_plain(console))) {
+    *line = console->editor ? read_edited(console) : read_plain(console);
+    if (!*line) {
         return errno == EINTR ? DPT_INPUT_CANCELLED : DPT_INPUT_END;
     }
-    console->line[strcspn(console->line, "\n")] = '\0';
-    if (console->editor && console->line[0]) {
-        remember_line(console);
-    }
-    *line = console->line;
     return DPT_INPUT_LINE;
 }

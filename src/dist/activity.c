@@ -56,6 +56,12 @@ const char *dpt_dist_set_excuse(const char *excuse) {
     return previous;
 }
 
+void dpt_dist_note_progress(void) {
+    dpt_activity_lock();
+    shared.moves++;
+    dpt_activity_unlock();
+}
+
 dpt_locator dpt_dist_set_locator(dpt_locator locator) {
     const dpt_locator previous = own.locator;
     own.locator = locator;

@@ -14,7 +14,7 @@ typedef struct dpt_activity {
     const char *excuse; /* static: long work that others must expect to wait for, or NULL */
     int64_t meeting;    /* the number of the whole job's collective that it waits in, or 0 */
     double wait_began;
-    uint64_t moves;              /* counts the waits and the excuses that have ended */
+    uint64_t moves;              /* counts ended waits and excuses, and noted progress */
     char call[DPT_CALL_BYTES];   /* the latest */
     char place[DPT_PLACE_BYTES]; /* of a long wait, as " (script.lua:12)" */
 } dpt_activity;

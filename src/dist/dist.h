@@ -56,6 +56,9 @@ dpt_patience dpt_dist_set_patience(dpt_patience patience);
 dpt_locator dpt_dist_set_locator(dpt_locator locator);
 const char *dpt_dist_set_excuse(const char *excuse);
 
+/* For work that involves no other rank, but shows that this one is not stuck. */
+void dpt_dist_note_progress(void);
+
 /* The time that this process has spent communicating, and waiting to. */
 double dpt_dist_seconds(void);
 

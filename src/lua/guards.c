@@ -83,6 +83,12 @@ static int set_excuse(lua_State *L) {
     return 1;
 }
 
+static int note_progress(lua_State *L) {
+    (void)L;
+    dpt_dist_note_progress();
+    return 0;
+}
+
 static int communication_seconds(lua_State *L) {
     lua_pushnumber(L, dpt_dist_seconds());
     return 1;
@@ -125,6 +131,7 @@ void dpt_lua_open_guards(lua_State *L) {
                                          {"set_patience", set_patience},
                                          {"set_buckets", set_buckets},
                                          {"set_excuse", set_excuse},
+                                         {"note_progress", note_progress},
                                          {"communication_seconds", communication_seconds},
                                          {"host_of", host_of},
                                          {"catch_signals", catch_signals},

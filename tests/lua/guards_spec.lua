@@ -143,7 +143,7 @@ describe("the verdict", function()
 
    it("counts a slow source as data", function()
       local slow = dpt.data.from_function(8, function()
-         require("dptlua.core").sleep(0.03)
+         require("dptlua.core").sleep(0.15)
          return dpt.ones { 2 }, 0.5
       end)
       local summary = dpt.fit {

@@ -7,7 +7,10 @@ local resumable = require "support.resumable"
 local runs = require "support.runs"
 
 local NETWORK = files.root .. "/tests/hosts/network"
-local FLAGS = "--optimizer SGD --checkpoint-steps 2 --timeout 1 --device cpu "
+local FLAGS = "--optimizer SGD --checkpoint-steps 2 --device cpu "
+
+--- Long enough that a loaded machine does not end the job before its link is cut.
+local TIMEOUT = os.getenv "DPTLUA_SANITIZED" == "1" and 8 or 4
 
 local function weights_in(out)
    return checks.flatten(dpt.load(out .. "/model.h5"):parameters())
@@ -34,10 +37,7 @@ local function on_hosts(count, out, flags, ...)
    for _, list in ipairs { resumable.command(out, FLAGS .. flags), { ... } } do
       table.move(list, 1, #list, #words + 1, words)
    end
-   return process.run(
-      { NETWORK, "up", count, NETWORK, "host1", process.quote(words) },
-      { timeout = 60 }
-   )
+   return process.run { NETWORK, "up", count, NETWORK, "host1", process.quote(words) }
 end
 
 local one_host = resumable.run(nil, FLAGS, { ranks = 4 })
@@ -55,8 +55,8 @@ local MISHAPS = {
 }
 for _, mishap in ipairs(MISHAPS) do
    it(mishap[1] .. " ends the job with a report, and three hosts go on from there", function()
-      local out = files.temp_folder()
-      local result = on_hosts(4, out, "--signal-rank 2 --signal-at 5", "--command", mishap[2])
+      local out, flags = files.temp_folder(), "--signal-rank 2 --signal-at 5 --timeout " .. TIMEOUT
+      local result = on_hosts(4, out, flags, "--command", mishap[2])
       assert.are_not.equal(0, result.status)
       assert.matches(mishap[3], result.stdout .. result.stderr)
       assert.matches("Resuming from .* at step 4,", process.succeeded(on_hosts(3, out, "")).stdout)

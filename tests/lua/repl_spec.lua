@@ -37,6 +37,13 @@ describe("the REPL on a pipe", function()
       assert.equal("", result.stderr)
    end)
 
+   it("takes any kind of line end, and a byte-order mark", function()
+      for _, ending in ipairs { "\r\n", "\r" } do
+         local text = ("\u{FEFF}1 + 1\n\n#[[a\n\nb]]\n3\n"):gsub("\n", ending)
+         assert.equal("2\n4\n3\n", session({ text }).stdout)
+      end
+   end)
+
    it("goes on after every kind of error", function()
       local faults = {
          ["x = = 1"] = "unexpected symbol",
@@ -134,6 +141,7 @@ describe("the REPL on a terminal", function()
       repl:answer "for i = 1, 2 do\n"
       repl:answer "half a line"
       repl:expect "half a line"
+      os.execute "sleep 0.5" -- libedit misses a signal that comes before it reads again
       repl:type(CTRL_C)
       repl:answer "111 * 4\n"
       repl:expect "444\r\n"
@@ -198,13 +206,34 @@ describe("the REPL on a terminal", function()
       leave(repl)
    end)
 
+   it("does not take Ctrl-C for the failure of a tracker", function()
+      local home = files.temp_folder()
+      files.write(
+         home .. "/start.lua",
+         [[
+         local function spin() print "running" while true do end end
+         package.loaded["dptlua.tracking.history"] = {
+            open = function() return { step = spin, scalars = function() print(111 * 7) end } end,
+         }
+         trackers = require("dptlua.tracking").open { folder = ".", config = {}, warn = print }]]
+      )
+      local repl <close> = terminal.open({ "-i", "start.lua" }, home)
+      repl:answer "trackers:step { step = 1 }\n"
+      repl:expect "running"
+      repl:type(CTRL_C)
+      repl:expect "interrupted"
+      repl:answer "trackers:scalars(1, {})\n"
+      repl:expect "777"
+      leave(repl)
+   end)
+
    it("warns before Ctrl-C ends a call that cannot be interrupted", function()
       local repl <close> = terminal.open({}, files.temp_folder())
       repl:answer "print(111 * 5); ('a'):rep(300):find(('a*'):rep(9) .. 'b')\n"
       repl:expect "555"
-      os.execute "sleep 0.2"
+      os.execute "sleep 0.5"
       repl:type(CTRL_C)
-      os.execute "sleep 0.2"
+      os.execute "sleep 0.5"
       repl:type(CTRL_C)
       repl:expect "again ends the process"
       repl:type(CTRL_C)

@@ -150,6 +150,7 @@ end
 local function callback_of(worker)
    local steps_since = 0
    local function on_step_end(run, step)
+      core.note_progress() -- contacts may be further apart than a stall is long
       worker.report = worker.report
          or { worker = worker.job.layout.worker, clock = worker.clock, samples = 0, sums = {} }
       worker.report.position, worker.step_samples[step] = step, run.step_images

@@ -1,5 +1,7 @@
 --- Passes a run's records to its trackers. One that fails is reported once and dropped, and neither
 --- the others nor training notice. Only rank 0 has trackers.
+local interactive = require "dptlua.interactive"
+
 local tracking = {}
 
 ---@class dpt.TrackedRun
@@ -50,6 +52,7 @@ function Trackers:tell(method, ...)
       if tracker and tracker[method] then
          local is_done, reason = pcall(tracker[method], tracker, ...)
          if not is_done then
+            interactive.pass_interruption(reason)
             slot.tracker = nil
             pcall(tracker.close, tracker)
             self.warn(warning(slot.title, reason))
@@ -99,6 +102,7 @@ function tracking.open(run)
          if is_open then
             slots[#slots + 1] = { title = kind.title, tracker = result }
          else
+            interactive.pass_interruption(result)
             run.warn(warning(kind.title, result))
          end
       end

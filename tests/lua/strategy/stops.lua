@@ -105,7 +105,7 @@ do -- Each validation batch takes a while, in which a master that serves makes u
       local scored, at_epoch_end, steps_meanwhile, run = {}, {}, 0, nil
       local first_step, model
       model = toy.model(nil, function()
-         core.sleep(0.01)
+         core.sleep(run and in_background and steps_meanwhile == 0 and 0.2 or 0.01)
          if run and run.epoch then
             table.insert(scored, { run.epoch.number, toy.weights(model) })
             steps_meanwhile = math.max(steps_meanwhile, run:step() - first_step)
