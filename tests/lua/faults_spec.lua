@@ -190,7 +190,8 @@ describe("on this machine", function()
    end
    it("a container's quota limits the threads", function()
       local script = [[mount -t tmpfs none /sys/fs/cgroup
-         echo "$1 100000" >/sys/fs/cgroup/cpu.max; "$0" -e 'print(require("dptlua.core").threads())']]
+         echo "$1 100000" >/sys/fs/cgroup/cpu.max
+         "$0" -e 'print(require("dptlua.core").threads())']]
       local function threads(quota)
          local words =
             { "unshare", "--mount", "--cgroup", "sh", "-c", script, process.executable, quota }

@@ -1,11 +1,12 @@
---- The guard against losses and gradients that are NaN or infinite. The optimizer leaves such a step
---- out by itself, on the device, so on a GPU the run can learn of it later and lose nothing.
+--- The guard against losses and gradients that are NaN or infinite. The optimizer leaves such a
+--- step out by itself, on the device, so on a GPU the run can learn of it later and lose nothing.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 
 --- Weights that have blown up never give a finite step again.
 local MOST_SKIPS_IN_A_ROW = 100
 
+local MOST_RANKS_NAMED = 8
 local OF_SUMS, OF_OWN_LOSS, OF_OWN_GRADIENTS = 1, 2, 3
 
 ---@class dpt.Health
@@ -49,13 +50,13 @@ local function blame(run, report)
    for position, found in ipairs(worst > 0 and codes or {}) do
       ranks[#ranks + 1] = found == worst and position - 1 + (run.role.first_rank or 0) or nil
    end
-   local place = (#codes > 1 or run.role.first_rank)
-         and #ranks > 0
-         and (#ranks == #codes and #codes > 1 and not run.role.first_rank and " on every rank" or (" on rank%s %s"):format(
-            #ranks > 1 and "s" or "",
-            table.concat(ranks, ", ", 1, math.min(#ranks, 8))
-         ))
-      or ""
+   local place, is_worker = "", run.role.first_rank ~= nil
+   if #ranks > 1 and #ranks == #codes and not is_worker then
+      place = " on every rank"
+   elseif #ranks > 0 and (#codes > 1 or is_worker) then
+      local named = table.concat(ranks, ", ", 1, math.min(#ranks, MOST_RANKS_NAMED))
+      place = (" on rank%s %s"):format(#ranks > 1 and "s" or "", named)
+   end
    return ("%s is NaN or infinite%s"):format(worst == 2 and "the loss" or "a gradient", place)
 end
 

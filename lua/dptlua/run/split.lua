@@ -47,7 +47,8 @@ end
 function Split:gather()
    local all = {}
    for _, name in ipairs { "total", "data", "communication" } do
-      for position, seconds in ipairs(core.gather_number("the verdict on speed", self.times[name])) do
+      local gathered = core.gather_number("the verdict on speed", self.times[name])
+      for position, seconds in ipairs(gathered) do
          all[position - 1] = all[position - 1] or {}
          all[position - 1][name] = seconds
       end
@@ -55,8 +56,8 @@ function Split:gather()
    return all
 end
 
---- Adds the figures to the summary, and returns them as a sentence. The slowest rank is the one that
---- spent the largest part of its time on its own work.
+--- Adds the figures to the summary, and returns them as a sentence. The slowest rank is the one
+--- that spent the largest part of its time on its own work.
 ---@param by_rank table<integer, dpt.Times>
 ---@param summary table<string, number>
 ---@return string
