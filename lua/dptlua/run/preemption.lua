@@ -20,8 +20,8 @@ local function hold_signals()
    return setmetatable({ close = close }, { __close = close, __gc = close })
 end
 
---- Catches the signals until the result is closed. A run that saves nothing has no use for them, and
---- in the REPL Ctrl-C only interrupts.
+--- Catches the signals until the result is closed. A run that saves nothing has no use for them,
+--- and in the REPL Ctrl-C only interrupts.
 ---@param settings dpt.RunSettings
 ---@return table?
 function preemption.catch(settings)
