@@ -9,6 +9,7 @@ local flags = require "dptlua.flags"
 local ilsvrc = require "dptlua.data.ilsvrc"
 local on_first_rank = require "dptlua.first_rank"
 local options = require "dptlua.options"
+local standard_flags = require "dptlua.standard_flags"
 
 local EXIT_USAGE = 2
 
@@ -294,7 +295,7 @@ local function cli(description, defaults, extras)
       options.check("cli: each of arguments", name, "string")
    end
    defaults = defaults or {}
-   local spec = { description = description, own = {}, standard = flags.standard(), defaults = {} }
+   local spec = { description = description, own = {}, standard = standard_flags(), defaults = {} }
    spec.arguments = extras.arguments
    local self = setmetatable({ spec = spec, by_key = {}, device = extras.device }, Cli)
    for _, flag in ipairs(spec.standard) do

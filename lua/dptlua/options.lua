@@ -13,6 +13,7 @@ local options = {}
 local function is_finite(value)
    return type(value) == "number" and math.abs(value) < math.huge
 end
+options.is_finite = is_finite
 
 ---@param value any
 ---@param lowest integer
@@ -66,6 +67,7 @@ end
 
 ---@type table<string, dpt.OptionKind>
 local kinds = {
+   anything = { "anything", type },
    list = { "a list without gaps", is_list },
    boolean = { "true or false", has_type "boolean" },
    string = { "a string", has_type "string" },

@@ -4,7 +4,7 @@ local data = require "dptlua.data"
 local errors = require "dptlua.errors"
 local evaluation = require "dptlua.evaluation"
 local format = require "dptlua.format"
-local shared = require "dptlua.commands.shared"
+local inference = require "dptlua.inference"
 
 local IMAGES_AT_ONCE = 32
 
@@ -12,7 +12,7 @@ local IMAGES_AT_ONCE = 32
 ---@param images dpt.Tensor
 ---@return dpt.Tensor
 local function predict_images(model, images)
-   local dataset = shared.preprocess(data.from_tensors(images), model)
+   local dataset = inference.preprocess(data.from_tensors(images), model)
    local settings = { batch = IMAGES_AT_ONCE, alone = true }
    local loader <close> = core.loader_create(dataset._source, dataset._transforms, false, settings)
    local outputs = {}
@@ -25,7 +25,7 @@ end
 ---@param path string
 ---@return fun(input: dpt.Tensor): dpt.Tensor
 return function(path)
-   local model = shared.load(path)
+   local model = inference.load(path)
    return function(input)
       local shape = input:shape()
       if #shape == 0 then

@@ -47,7 +47,7 @@ local function checked(transform, usage, spare)
 end
 
 --- For an option whose value `checked` examines.
-local CHECKED_LATER = { { "anything", type } }
+local CHECKED_LATER = { "anything" }
 
 --- Resizes, by default bilinearly. With `short_side` that side gets `size`, and the proportions
 --- are kept.

@@ -18,7 +18,6 @@
 ---@field clock_offset fun(): number collective; added to `clock()`, it gives rank 0's
 ---@field rehearsal_begin fun(device: string?) ops on placeholders are then recorded and measured
 ---@field rehearsal_end fun()
----@field take_flops fun(): number of the ops in passes over shapes, since the last call
 local core = {} -- luacheck: ignore 241 (only annotated)
 
 ---@param outputs dpt.Tensor[]

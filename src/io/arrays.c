@@ -1,6 +1,5 @@
 #include "io/arrays.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,22 +110,6 @@ const dpt_array *dpt_array_file_find(const dpt_array_file *file, const char *nam
     const int64_t index = lower_bound(file, name);
     const dpt_array *array = index < file->count ? dpt_array_file_at(file, index) : NULL;
     return array && strcmp(array->name, name) == 0 ? array : NULL;
-}
-
-dpt_range dpt_array_file_group(const dpt_array_file *file, const char *group) {
-    group = without_root(file, group);
-    size_t length = strlen(group);
-    while (length > 0 && group[length - 1] == '/') {
-        length--;
-    }
-    if (length == 0 || length > DPT_MAX_ARRAY_NAME) {
-        return (dpt_range){0, length == 0 ? file->count : 0};
-    }
-    char bound[DPT_MAX_ARRAY_NAME + sizeof "/"];
-    snprintf(bound, sizeof bound, "%.*s/", (int)length, group);
-    const int64_t begin = lower_bound(file, bound);
-    bound[length]++;
-    return (dpt_range){begin, lower_bound(file, bound)};
 }
 
 dpt_status dpt_array_file_require(const dpt_array_file *file, const char *name,

@@ -47,10 +47,6 @@ const dpt_array *dpt_array_file_at(const dpt_array_file *file, int64_t index);
 /* NULL if there is none. HDF5 names may start with a slash. */
 const dpt_array *dpt_array_file_find(const dpt_array_file *file, const char *name);
 
-/* The indices of the arrays within a group, at any depth; an empty range if there is no such group.
- */
-dpt_range dpt_array_file_group(const dpt_array_file *file, const char *group);
-
 /* As find, but fails with a message that lists what the file holds. */
 dpt_status dpt_array_file_require(const dpt_array_file *file, const char *name,
                                   const dpt_array **array);

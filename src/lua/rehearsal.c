@@ -26,16 +26,10 @@ static int rehearsal_end(lua_State *L) {
     return 0;
 }
 
-static int take_flops(lua_State *L) {
-    lua_pushnumber(L, dpt_rehearsal_take_flops());
-    return 1;
-}
-
 void dpt_lua_open_rehearsal(lua_State *L) {
     static const luaL_Reg functions[] = {{"rehearsal_begin", rehearsal_begin},
                                          {"rehearsal_backward", rehearsal_backward},
                                          {"rehearsal_end", rehearsal_end},
-                                         {"take_flops", take_flops},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

@@ -95,16 +95,10 @@ static void blocks_are_as_tall_as_chunks_that_must_be_read_whole(void **state) {
     dpt_array_file_close(file);
 }
 
-static void a_group_is_the_names_under_it(void **state) {
+static void an_array_is_found_by_its_path_and_a_group_is_not(void **state) {
     (void)state;
     dpt_array_file *file = open_fixture("links.h5");
-    const dpt_range train = dpt_array_file_group(file, "/train/");
-    assert_int_equal(train.end - train.begin, 2);
-    assert_string_equal(dpt_array_file_at(file, train.begin)->name, "train/more/y");
-    assert_string_equal(dpt_array_file_at(file, train.begin + 1)->name, "train/x");
-    const dpt_range none = dpt_array_file_group(file, "tra");
-    assert_int_equal(none.begin, none.end);
-    assert_int_equal(dpt_array_file_group(file, "/").end, dpt_array_file_count(file));
+    assert_string_equal(dpt_array_file_find(file, "/train/more/y")->name, "train/more/y");
     assert_null(dpt_array_file_find(file, "train"));
     dpt_array_file_close(file);
 }
@@ -168,7 +162,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_read_every_range_of_rows_at_once),
         cmocka_unit_test(blocks_are_as_tall_as_chunks_that_must_be_read_whole),
-        cmocka_unit_test(a_group_is_the_names_under_it),
+        cmocka_unit_test(an_array_is_found_by_its_path_and_a_group_is_not),
         cmocka_unit_test(more_files_are_open_than_there_are_descriptors),
         cmocka_unit_test(integer_types_take_only_whole_numbers_in_range),
     };

@@ -254,6 +254,16 @@ describe("synthetic data", function()
       assert.same({ 256, 256, 3 }, open({ synthetic = true }):shape())
    end)
 
+   it("has as many classes as --num-classes says", function()
+      local args = dpt.cli(""):parse { "--synthetic", "--size=4", "--num-classes=3", "--quiet" }
+      local train = open(args)
+      assert.same({ "0", "1", "2" }, train.classes)
+      local loader <close> = train:loader { batch = 200, samples_per_epoch = 200 }
+      for _, y in loader:epoch(1) do
+         assert.same({ 0, 2 }, { y:min():item(), y:max():item() })
+      end
+   end)
+
    it("has uniform pixels and labels", function()
       local loader <close> = open({ synthetic = true, size = 4 }):loader { batch = 20000 }
       for x, y in loader:epoch(1) do -- luacheck: ignore 512 (the first batch is enough)

@@ -6,10 +6,6 @@ local self_test = require "dptlua.self_test"
 
 local EXIT_USAGE = 2
 
---- What OpenBLAS falls back to on a processor that it does not know.
-local OLD_KERNELS = "Katmai Prescott Core2 Penryn Nehalem Sandybridge Opteron Barcelona"
-local KERNEL_FOR = { avx2 = "Haswell", avx512 = "SkylakeX" }
-
 ---@type string[]
 local lines = {}
 
@@ -30,11 +26,8 @@ local function describe_host()
    local cpu, usable = core.cpu(), core.simd_available()
    add("dptlua", "%s, with %s and %s", core.version, cpu.lua, cpu.hdf5)
    add("CPU", "%s; using %s of %s", processor(), cpu.simd, table.concat(usable, ", "))
-   add("BLAS", "%s; kernel %s", cpu.blas, cpu.blas_kernel)
-   local better = KERNEL_FOR[usable[#usable]]
-   if better and OLD_KERNELS:lower():find(cpu.blas_kernel:lower(), 1, true) then
-      add("", "That kernel is slow for this processor. Set OPENBLAS_CORETYPE=%s.", better)
-   end
+   local use = cpu.simd == "baseline" and "" or ", which only the baseline code uses"
+   add("BLAS", "%s; kernel %s%s", cpu.blas, cpu.blas_kernel, use)
    add("Threads", "%d", core.threads())
    if core.idle_cores() > 0 then
       add("", "%d cores are idle; try mpirun --bind-to none.", core.idle_cores())

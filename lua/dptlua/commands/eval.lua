@@ -1,8 +1,9 @@
 --- `dptlua eval MODEL --data PATH`.
 local Console = require "dptlua.run.console"
+local choose_flags = require "dptlua.commands.flags"
 local dpt = require "dptlua"
+local inference = require "dptlua.inference"
 local json = require "dptlua.json"
-local shared = require "dptlua.commands.shared"
 
 ---@param ... string
 return function(...)
@@ -11,14 +12,14 @@ return function(...)
       { batch = 64 },
       {
          arguments = { "model" },
-         standard = shared.flags { "data", computing = true, data = true },
+         standard = choose_flags { "data", computing = true, data = true },
       }
    ):parse { ... }
-   local model = shared.load(args.model)
+   local model = inference.load(args.model)
    local names = not args.class_names and model.classes and model.classes[1] and model.classes
       or nil
    local train, valid = dpt.data.open(args, { class_names = names })
-   local results = dpt.evaluate(model, shared.preprocess(valid or train, model), { args = args })
+   local results = dpt.evaluate(model, inference.preprocess(valid or train, model), { args = args })
    if dpt.dist.rank() == 0 then
       if not args.quiet then
          local text = "%d samples%s  %s"

@@ -1,16 +1,17 @@
 --- `dptlua inspect PATH`.
 local checkpoint_state = require "dptlua.checkpoint.state"
+local choose_flags = require "dptlua.commands.flags"
 local core = require "dptlua.core"
 local describe_data = require "dptlua.data.describe"
 local dpt = require "dptlua"
 local errors = require "dptlua.errors"
 local format = require "dptlua.format"
+local inference = require "dptlua.inference"
 local inspect_keras = require "dptlua.keras.inspect"
 local json = require "dptlua.json"
 local keras_files = require "dptlua.keras.files"
 local model_file = require "dptlua.model_file"
 local paths = require "dptlua.paths"
-local shared = require "dptlua.commands.shared"
 
 local PREVIEW_SIZE, MAX_NAMES = 128, 20
 
@@ -79,7 +80,7 @@ local function draw_preview(dataset, args)
    local input = core.source_layout(dataset._source)[1]
    local size = args.size or input.dtype == "u8" and input.shape[1] == 0 and PREVIEW_SIZE
    if args.model then
-      dataset = shared.preprocess(dataset, dpt.load(args.model))
+      dataset = inference.preprocess(dataset, dpt.load(args.model))
    elseif size then
       dataset = dataset:map { dpt.transforms.resize(size) }
    end
@@ -95,7 +96,7 @@ return function(...)
       model = { help = "Draw them after this model's preprocessing" },
    }, {
       arguments = { "path" },
-      standard = shared.flags { "val_data", "size", "threads", data = true },
+      standard = choose_flags { "val_data", "size", "threads", data = true },
    }):parse { ... }
    if core.rank() > 0 then
       return

@@ -1,10 +1,11 @@
 --- `dptlua predict MODEL FILE...`.
+local choose_flags = require "dptlua.commands.flags"
 local dpt = require "dptlua"
 local errors = require "dptlua.errors"
 local folding = require "dptlua.nn.folding"
 local format = require "dptlua.format"
+local inference = require "dptlua.inference"
 local json = require "dptlua.json"
-local shared = require "dptlua.commands.shared"
 
 local Probabilities = dpt.nn.module "Probabilities"
 
@@ -60,12 +61,12 @@ return function(...)
    local args = dpt.cli("Name the likeliest classes of each image", {
       top = { 3, help = "How many classes to show" },
       json = { false, help = "Print an object for each file, with its likeliest class" },
-   }, { arguments = { "model", "files..." }, standard = shared.flags { computing = true } }):parse {
+   }, { arguments = { "model", "files..." }, standard = choose_flags { computing = true } }):parse {
       "--quiet",
       ...,
    }
-   local model = shared.load(args.model)
-   local images = shared.preprocess(dpt.data.from_files(args.files), model)
+   local model = inference.load(args.model)
+   local images = inference.preprocess(dpt.data.from_files(args.files), model)
    local scores = dpt.predict(Probabilities { model = model }, images, { args = args })
    for index, file in ipairs(dpt.dist.rank() == 0 and args.files or {}) do
       print(describe(file, scores:slice(1, index, index):totable()[1], model.classes or {}, args))

@@ -16,7 +16,7 @@ local SECTION = {
    end,
 }
 
-local ANYTHING = { { "anything", type } }
+local ANYTHING = { "anything" }
 
 ---@type table<string, dpt.OptionRule>
 local TOP = {

@@ -6,7 +6,7 @@ local paths = require "dptlua.paths"
 
 local ilsvrc = {}
 
-local IGNORED = { { "anything", type } }
+local IGNORED = { "anything" }
 
 ---@type table<string, dpt.OptionRule>
 local RULES = {

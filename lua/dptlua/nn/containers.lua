@@ -58,19 +58,21 @@ end
 
 --- Whether no script's code runs inside the layer.
 ---@param layer dpt.Module
+---@param also function? a `forward` of the library's that the caller can follow too
 ---@return boolean
-local function is_sealed(layer)
+local function is_sealed(layer, also)
    ---@cast layer dpt.Residual
-   if not built_in[layer.forward] then
+   if not (built_in[layer.forward] or also and layer.forward == also) then
       return false
    end
    for _, child in ipairs(layer) do
-      if not is_sealed(child) then
+      if not is_sealed(child, also) then
          return false
       end
    end
-   return not layer.shortcut or is_sealed(layer.shortcut)
+   return not layer.shortcut or is_sealed(layer.shortcut, also)
 end
+containers.is_sealed = is_sealed
 
 ---@param layer dpt.Module?
 ---@param class_name string

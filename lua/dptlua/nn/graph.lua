@@ -109,20 +109,6 @@ local Graph = module.class("Graph", function(given)
    return graph
 end)
 
---- Whether no script's code runs inside the layer.
----@param layer dpt.Module
----@return boolean
-local function is_sealed(layer)
-   ---@cast layer dpt.Residual
-   for _, child in ipairs(layer) do
-      if not is_sealed(child) then
-         return false
-      end
-   end
-   return (containers.built_in_type(layer) ~= nil or layer.forward == Graph.forward)
-      and (not layer.shortcut or is_sealed(layer.shortcut))
-end
-
 --- One pass. `private` has the number of reads to come of each tensor that may then be freed.
 ---@alias dpt.GraphPass { plan: dpt.GraphPlan, values: any[], private: table<any, integer|false> }
 
@@ -165,7 +151,8 @@ end
 local function advance(pass, layer, from, to, ...)
    local output = layer(gather(pass, from), ...)
    -- Tensors inside a value that is a list are not followed, so nothing near one is freed.
-   local is_private = is_sealed(layer) and (#to > 1 or core.is_tensor(output))
+   local is_private = containers.is_sealed(layer, Graph.forward)
+      and (#to > 1 or core.is_tensor(output))
    for _, slot in ipairs(from) do
       is_private = is_private and core.is_tensor(pass.values[slot])
    end

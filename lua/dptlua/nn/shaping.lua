@@ -27,12 +27,6 @@ local function is_cells(value)
    return type(value) == "number" and math.tointeger(value) ~= nil and value >= 0
 end
 
----@param value any
----@return boolean
-local function is_number(value)
-   return type(value) == "number" and math.abs(value) < math.huge
-end
-
 ---@type dpt.OptionKind
 local SIZES = {
    "a list of sizes, of which one may be -1",
@@ -98,7 +92,7 @@ end)
 local FACTORS = {
    "a number, or a list with one for each channel",
    function(value)
-      return is_number(value) or is_list_of(value, nil, is_number)
+      return options.is_finite(value) or is_list_of(value, nil, options.is_finite)
    end,
 }
 

@@ -1,9 +1,12 @@
 --- Requests over HTTP, with retries and a progress bar.
 local core = require "dptlua.core"
+local environment = require "dptlua.environment"
 local errors = require "dptlua.errors"
 local format = require "dptlua.format"
 
 local download = {}
+
+local variable = environment.variable
 
 local ATTEMPTS, FIRST_PAUSE = 4, 0.25
 local PATIENCE_SECONDS = 20
@@ -18,17 +21,6 @@ local SERVER_ERROR = 500
 ---@field url string
 ---@field token string?
 ---@field title string? what to call it in the progress; without one, none is shown
-
---- The first of some variables that is set and not empty.
----@param ... string
----@return string?
-function download.variable(...)
-   for _, name in ipairs { ... } do
-      if (os.getenv(name) or "") ~= "" then
-         return os.getenv(name)
-      end
-   end
-end
 
 --- The value in the first response that has the header, which may have been a redirect.
 ---@param response dpt.core.Response
@@ -73,7 +65,7 @@ end
 
 ---@return integer
 local function patience()
-   local seconds = tonumber(download.variable "HF_HUB_DOWNLOAD_TIMEOUT" or "") or 0
+   local seconds = tonumber(variable "HF_HUB_DOWNLOAD_TIMEOUT" or "") or 0
    return seconds > 0 and math.ceil(math.min(seconds, 86400)) or PATIENCE_SECONDS
 end
 
@@ -89,7 +81,7 @@ local function persist(transfer, request, check)
       transfer:request {
          url = request.url,
          token = request.token,
-         certificates = download.variable("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"),
+         certificates = variable("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"),
          patience = patience(),
          offset = offset,
       }

@@ -2,6 +2,7 @@
 --- finds what the other has downloaded.
 local core = require "dptlua.core"
 local download = require "dptlua.pretrained.download"
+local environment = require "dptlua.environment"
 local errors = require "dptlua.errors"
 local format = require "dptlua.format"
 local lfs = require "dptlua.filesystem"
@@ -11,7 +12,7 @@ local scope = require "dptlua.scope"
 
 local hub = {}
 
-local variable = download.variable
+local expand, variable = environment.expand_home, environment.variable
 
 local NOT_FOUND = 404
 local DENIED = { [401] = true, [403] = true }
@@ -30,14 +31,8 @@ end
 
 ---@return string
 local function home()
-   local caches = variable "XDG_CACHE_HOME" or "~/.cache"
+   local caches = variable "XDG_CACHE_HOME" or (variable "HOME" or ".") .. "/.cache"
    return variable "HF_HOME" or caches .. "/huggingface"
-end
-
----@param path string
----@return string
-local function expand(path)
-   return (path .. "/"):find "^~/" and (variable "HOME" or ".") .. path:sub(2) or path
 end
 
 --- Each part also names a file in the cache, so none may lead out of it.

@@ -3,6 +3,7 @@
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local dkjson = require "dkjson"
+local errors = require "dptlua.errors"
 
 local chrome = {}
 
@@ -120,7 +121,7 @@ function chrome.write(path, started, dropped)
    write(('\n],"otherData":{"dropped_spans":%d}}\n'):format(dropped))
    local failure = commit()
    if failure then
-      io.stderr:write(("Warning: cannot write the trace %s: %s\n"):format(path, failure))
+      errors.warn("cannot write the trace %s: %s", path, failure)
    end
    return not failure
 end

@@ -2,6 +2,7 @@
 --- follows, a line of JSON each: unlike a pipe, a file never makes its writer wait for its reader.
 local Background = require "dptlua.tracking.background"
 local core = require "dptlua.core"
+local environment = require "dptlua.environment"
 local files = require "dptlua.tracking.files"
 local json = require "dptlua.json"
 local lfs = require "dptlua.filesystem"
@@ -26,16 +27,9 @@ local STEP_SECONDS = 1
 local Wandb = {}
 Wandb.__index = Wandb
 
----@param name string
----@return string? value nil if it is empty
-local function variable(name)
-   local value = os.getenv(name)
-   return value ~= "" and value or nil
-end
-
 ---@return number
 local function timeout_seconds()
-   local text = variable "DPTLUA_WANDB_TIMEOUT"
+   local text = environment.variable "DPTLUA_WANDB_TIMEOUT"
    local seconds = tonumber(text or DEFAULT_TIMEOUT_SECONDS)
    if not seconds or seconds <= 0 then
       error(('DPTLUA_WANDB_TIMEOUT must be a number of seconds above 0, not "%s"'):format(text), 0)
@@ -64,7 +58,7 @@ function Wandb.open(run)
    local folder = run.folder .. "/wandb"
    local spool_path = folder .. "/dptlua-spool.jsonl"
    local self = setmetatable({
-      python = variable "DPTLUA_PYTHON" or "python3",
+      python = environment.variable "DPTLUA_PYTHON" or "python3",
       timeout = timeout_seconds(),
       spool_path = spool_path,
       log_path = folder .. "/dptlua.log",

@@ -14,12 +14,6 @@ function html.text(value)
    return (names.utf8(tostring(value)):gsub("[&<>\"']", ENTITIES))
 end
 
----@param value any
----@return boolean
-function html.is_finite(value)
-   return type(value) == "number" and math.abs(value) < math.huge
-end
-
 --- Four significant digits, or all of a whole number's. A dash stands for no number.
 ---@param value any
 ---@return string

@@ -33,13 +33,13 @@ local TEMPLATE = [[
 ---@param value number
 ---@return string
 local function percent(value)
-   return html.is_finite(value) and ("%.2f%%"):format(100 * value) or html.number(value)
+   return options.is_finite(value) and ("%.2f%%"):format(100 * value) or html.number(value)
 end
 
 ---@param seconds number
 ---@return string
 local function duration(seconds)
-   return seconds >= 60 and html.is_finite(seconds) and format.duration(seconds)
+   return seconds >= 60 and options.is_finite(seconds) and format.duration(seconds)
       or ("%.3g s"):format(seconds)
 end
 
@@ -60,7 +60,9 @@ local HEADLINES = {
 local function best_epoch(headline, history)
    local name, sign, best = headline.name, headline.sign, nil
    for _, record in ipairs(sign and #history > 1 and history or {}) do
-      if html.is_finite(record[name]) and (not best or sign * record[name] > sign * best[name]) then
+      if
+         options.is_finite(record[name]) and (not best or sign * record[name] > sign * best[name])
+      then
          best = record
       end
    end

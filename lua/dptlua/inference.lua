@@ -1,4 +1,4 @@
---- What the commands that use a saved model share.
+--- Readies a saved model and its data, for the commands and for host programs.
 local T = require "dptlua.transforms"
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
@@ -6,45 +6,12 @@ local importers = require "dptlua.importers"
 local keras_files = require "dptlua.keras.files"
 local module = require "dptlua.nn.module"
 
-local shared = {}
-
---- The standard flags for running a model, and for finding data.
-local COMPUTING = {
-   "batch",
-   "batch_per_rank",
-   "device",
-   "dtype",
-   "strict_f32",
-   "threads",
-   "readers",
-   "stall_warning",
-   "timeout",
-   "quiet",
-}
-local DATA = {
-   "val_split",
-   "num_classes",
-   "class_names",
-   "label_offset",
-   "features_name",
-   "labels_name",
-   "skip_bad",
-}
-
----@param wanted { computing: boolean?, data: boolean?, [integer]: string }
----@return string[]
-function shared.flags(wanted)
-   local keys = table.move(wanted, 1, #wanted, 1, {})
-   for _, list in ipairs { wanted.computing and COMPUTING or {}, wanted.data and DATA or {} } do
-      table.move(list, 1, #list, #keys + 1, keys)
-   end
-   return keys
-end
+local inference = {}
 
 --- As `dpt.load`, with a warning for an architecture that comes without weights.
 ---@param path string
 ---@return dpt.Module
-function shared.load(path)
+function inference.load(path)
    local model = importers.load(path)
    if core.rank() == 0 and keras_files.holds_model(path) and not keras_files.find(path).weights then
       errors.warn("%s has no weights beside it, so the model is untrained", path)
@@ -69,7 +36,7 @@ end
 ---@param dataset dpt.Dataset
 ---@param model dpt.Module
 ---@return dpt.Dataset
-function shared.preprocess(dataset, model)
+function inference.preprocess(dataset, model)
    local input, wanted = core.source_layout(dataset._source)[1], module.input_shapes[model] or {}
    local saved, first = model.preprocessing or {}, {}
    if input.dtype == "u8" and #wanted == 4 and type(wanted[1]) == "number" then
@@ -83,4 +50,4 @@ function shared.preprocess(dataset, model)
    return dataset:map(first):map(saved):without_augmentation()
 end
 
-return shared
+return inference
