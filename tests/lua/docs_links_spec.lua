@@ -2,6 +2,11 @@
 local files = require "support.files"
 local manual = require "support.manual"
 
+local OUR_FOLDERS = " .ci cmake examples include lua src tests "
+
+--- TensorBoard's, which only look like paths.
+local TAGS = { ["examples/sec"] = true }
+
 --- The anchors that GitHub gives to a page's headings.
 local function anchors_of(page)
    local anchors = {}
@@ -33,7 +38,7 @@ for _, page in ipairs(manual.pages) do
          end
       end
       for path, folder in prose:gmatch "`(([%w.]+)/[%w_./-]+)`" do
-         local is_ours = (" .ci cmake examples include lua src tests "):find(" " .. folder .. " ")
+         local is_ours = OUR_FOLDERS:find(" " .. folder .. " ", 1, true) and not TAGS[path]
          if is_ours and not files.exists(files.root .. "/" .. path) then
             table.insert(broken, path)
          end

@@ -153,7 +153,7 @@ describe("a host program", function()
       check_learning(compile("mpicc", example .. "/simulation.c"), 2)
    end)
 
-   it("in C++ lends some of its ranks, and gets them back after an error", function()
+   it("in C++ lends some of its ranks, and gets them back after a signal and an error", function()
       local program = compile("mpicxx", files.root .. "/tests/packages/ranks_host.cpp")
       local output = run({ program }, { ranks = 3 }).stdout
       assert.equal(2, process.count(output, "rank 1 is 0 of 2, and predicts 2\n"))

@@ -45,6 +45,14 @@ end
 
 local JOB = "pair.lua train.list valid.list --loss categorical_crossentropy --batch-per-rank 8 "
 
+--- Asserts that all that `kept` has is in `written` too, with the same type.
+local function has_fields_of(kept, written, place)
+   assert.equal(type(kept), type(written), place)
+   for key, value in pairs(type(kept) == "table" and kept or {}) do
+      has_fields_of(value, written[key], place .. "." .. key)
+   end
+end
+
 describe("examples/param_server.lua", function()
    it("trains on groups of arrays, and records the history and the trace of all ranks", function()
       local flags = "--masters 2 --processes 2 --mode gem --gem-lr 0.1 --epochs 2 --monitor "
@@ -71,6 +79,13 @@ describe("examples/param_server.lua", function()
       end
       assert.same({ { 0, 0, 20, 20, 20, 20 }, { 40, 0, 0, 0, 0, 0 } }, { steps, updates })
       assert.equal(6, runs.json(cwd .. "/all", "summary").ranks)
+   end)
+
+   it("writes a history with all that version 1 had", function()
+      process.succeeded(run(2, JOB .. "--mode easgd --epochs 1 --out kept"))
+      local written = runs.json(cwd .. "/kept", "pair_train_history")
+      assert.equal(1, written.format_version)
+      has_fields_of(runs.json(files.root .. "/tests/fixtures", "strategy_history_v1"), written, "")
    end)
 
    it("stops at a target, and goes on with --restore", function()

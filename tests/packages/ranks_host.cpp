@@ -52,6 +52,21 @@ static void expect_failure(dptlua_status status, const char *words) {
     }
 }
 
+// The signal comes to one rank, in its first step.
+static const char interrupted_script[] = R"(
+local dpt = require "dptlua"
+local function on_step_end(_, step)
+   if step == 1 and dpt.dist.rank() == 1 then
+      io.popen("kill -TERM $PPID"):close()
+   end
+end
+dpt.fit {
+   model = dpt.nn.Dense { 1 }, optimizer = dpt.optim.SGD {}, loss = "mse", epochs = 3, quiet = true,
+   train = dpt.data.from_tensors(dpt.ones { 8, 2 }, dpt.ones { 8, 1 }), batch = 2,
+   callbacks = { { on_step_end = on_step_end } },
+}
+)";
+
 static void train(MPI_Comm trainers, int rank) {
     dptlua_runtime *runtime = nullptr;
     expect_failure(dptlua_job_adopt(MPI_Comm_c2f(MPI_COMM_NULL)), "not a valid one");
@@ -60,6 +75,7 @@ static void train(MPI_Comm trainers, int rank) {
     check(dptlua_runtime_run_code(runtime, script));
     std::printf("rank %d is %d of %d, and predicts %g\n", rank, dptlua_job_rank(),
                 dptlua_job_size(), predict(runtime, rank));
+    expect_failure(dptlua_runtime_run_code(runtime, interrupted_script), "stopped by SIGTERM");
     // One rank fails, and the other must not wait for it for ever.
     const char *code = rank == 1 ? "error 'early'" : "require 'dptlua'.dist.barrier()";
     expect_failure(dptlua_runtime_run_code(runtime, code), rank == 1 ? "early" : "end of its");
