@@ -1,7 +1,8 @@
 """Trains the same model with dptlua and with PyTorch, in turn on the same cores, and compares their
 speed and peak memory. The job "loader" compares how fast they turn photos into batches,
 "scaling" two ranks with two jobs, "strategies" all-reduce with masters and workers, and "startup"
-times a one-line script. The exit status is 1 if any run failed."""
+times a one-line script. "gpu_step" counts what a step asks of a GPU, and needs none. The exit
+status is 1 if any run failed."""
 
 import argparse
 import os
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import gpu_step
 import loading
 import machine
 import report
@@ -19,7 +21,7 @@ import strategies
 from jobs import JOBS
 from modes import MODES, ROOT, Measurement, Mode, RunFailed, Setup, measure, profile_dptlua
 
-ALL_JOBS = [*JOBS, loading.NAME, scaling.NAME, strategies.NAME, startup.NAME]
+ALL_JOBS = [*JOBS, loading.NAME, scaling.NAME, strategies.NAME, startup.NAME, gpu_step.NAME]
 
 
 def positive(text: str) -> int:
@@ -110,6 +112,8 @@ def main() -> int:
             succeeded &= strategies.compare(dptlua, args.repeats)
         elif name == startup.NAME:
             succeeded &= startup.compare(dptlua, args.repeats)
+        elif name == gpu_step.NAME:
+            succeeded &= gpu_step.report(dptlua, args.steps, args.repeats)
         elif args.photos:
             succeeded &= loading.compare(len(cores), dptlua, args)
         else:

@@ -14,12 +14,10 @@ from pathlib import Path
 import machine
 import report
 from compare import measure_in_turn, positive
-from jobs import GPU_JOB, JOBS
+from jobs import GPU_JOB, GPU_JOBS
 from modes import BENCH, ROOT, Command, Measurement, Mode, RunFailed, execute
 
 TARGET = 1.15  # times the speed of the fastest peer, for GPU_JOB
-
-GPU_JOBS = {job.name: job for job in [GPU_JOB, replace(JOBS["vit_b16"], batch=128)]}
 
 MODES = {
     mode.name: mode

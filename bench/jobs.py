@@ -52,3 +52,4 @@ JOBS = {
 }
 
 GPU_JOB = replace(JOBS["resnet34"], batch=256)
+GPU_JOBS = {job.name: job for job in [GPU_JOB, replace(JOBS["vit_b16"], batch=128)]}

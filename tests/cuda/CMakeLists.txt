@@ -20,11 +20,12 @@ add_subdirectory(planning)
 add_subdirectory(stand_ins)
 
 # The product's sources, with its kernels run on the host and NVIDIA's device calls replaced.
-add_library(dptlua_cuda_stand_in MODULE ${DPTLUA_CUDA_C_SOURCES})
+add_library(dptlua_cuda_stand_in MODULE ${DPTLUA_CUDA_C_SOURCES} traffic.c)
 target_include_directories(dptlua_cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(dptlua_cuda_stand_in PRIVATE
   dptlua_cuda_headers dptlua_emulated_kernels dptlua_stand_ins)
-target_link_options(dptlua_cuda_stand_in PRIVATE LINKER:--no-undefined)
+target_link_options(dptlua_cuda_stand_in PRIVATE
+  LINKER:--no-undefined,--wrap=dpt_cuda_own_kernels,--wrap=dpt_cuda_add_bias)
 
 # A plug-in that needs a library which the loader cannot find.
 add_library(absent SHARED absent.c)

@@ -40,6 +40,10 @@ void stand_in_enqueue(cudaStream_t stream, void (*run)(void *closure), void *clo
     run(closure);
 }
 
+bool stand_in_skips_work(void) {
+    return false;
+}
+
 /* Its pool and its matrix products. */
 dpt_device *dpt_cuda_device(void) {
     return dpt_device_cpu();

@@ -230,6 +230,11 @@ void run_grid(void *closure) {
     current = nullptr;
 }
 
+void discard(void *closure) {
+    const auto *work = static_cast<const launch *>(closure);
+    work->destroy(work);
+}
+
 bool is_within(dim3 size, dim3 limit) {
     return size.x >= 1 && size.x <= limit.x && size.y >= 1 && size.y <= limit.y && size.z >= 1 &&
            size.z <= limit.z;
@@ -249,7 +254,7 @@ cudaError_t check_limits(const launch &work) {
 cudaError_t enqueue(launch *work, cudaStream_t stream) {
     const cudaError_t result = check_limits(*work);
     if (result == cudaSuccess) {
-        stand_in_enqueue(stream, run_grid, work);
+        stand_in_enqueue(stream, stand_in_skips_work() ? discard : run_grid, work);
     } else {
         work->destroy(work);
     }

@@ -20,6 +20,10 @@ void stand_in_enqueue(cudaStream_t /*stream*/, void (*run)(void *closure), void 
     run(closure);
 }
 
+bool stand_in_skips_work() {
+    return false;
+}
+
 namespace {
 
 constexpr int THREADS = 96;

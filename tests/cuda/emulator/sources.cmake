@@ -1,5 +1,5 @@
 # dptlua_emulated_kernels: the product's .cu files, compiled for the host, and the emulator that
-# runs them. Whatever links it must define stand_in_enqueue.
+# runs them. Whatever links it must define stand_in_enqueue and stand_in_skips_work.
 enable_language(CXX)
 
 set(emulator_folder ${CMAKE_CURRENT_LIST_DIR})

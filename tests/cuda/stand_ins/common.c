@@ -62,11 +62,25 @@ stand_in_wrong stand_in_planted_error(void) {
     return stand_in_choice("STAND_IN_WRONG", choices);
 }
 
-void stand_in_trace(const char *event) {
+bool stand_in_skips_work(void) {
+    static const char *const choices[] = {"run", "skip", NULL};
+    static _Atomic int choice = -1;
+    if (choice < 0) {
+        choice = stand_in_choice("STAND_IN_WORK", choices);
+    }
+    return choice == 1;
+}
+
+void stand_in_trace(const char *format, ...) {
     const char *prefix = getenv("STAND_IN_TRACE");
     if (!prefix || !*prefix) {
         return;
     }
+    char event[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(event, sizeof event, format, arguments);
+    va_end(arguments);
     /* Opened each time, so that a test may remove the file between two steps. */
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s.%d", prefix, getpid());

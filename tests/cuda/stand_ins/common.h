@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "queue.h"
+
 /* Prints the reason and aborts. */
 _Noreturn void stand_in_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
@@ -27,7 +29,7 @@ typedef enum stand_in_wrong {
 
 stand_in_wrong stand_in_planted_error(void);
 
-void stand_in_trace(const char *event);
+void stand_in_trace(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Zeroed host memory. It never returns NULL. */
 void *stand_in_allocate(size_t bytes);

@@ -90,6 +90,11 @@ typedef struct transfer {
 
 static void run_transfer(void *closure) {
     transfer *job = closure;
+    if (stand_in_skips_work()) {
+        /* The card is as if full of zeros. */
+        job->bytes = stand_in_memory_is_device(job->to) ? 0 : job->bytes;
+        job->from = stand_in_memory_is_device(job->from) ? NULL : job->from;
+    }
     if (job->from) {
         memcpy(job->to, job->from, job->bytes);
     } else {
@@ -128,6 +133,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
                      "%s: the kind is %d, but the pointers make it %d", __func__, kind, actual);
     stand_in_memory_check_apart(__func__, source, destination);
 
+    stand_in_trace("copy %s %zu", to != DEVICE ? "down" : from != DEVICE ? "up" : "within", count);
     transfer job = {.to = dst, .from = src, .bytes = count};
     if (from == PAGEABLE) {
         if (count > UNBLOCKED_UPLOAD_BYTES) {

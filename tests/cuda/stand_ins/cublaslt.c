@@ -4,7 +4,6 @@
 
 #include "cards.h"
 #include "product.h"
-#include "queue.h"
 #include "schedule.h"
 
 enum {
@@ -185,6 +184,16 @@ static void check_memory(const stand_in_product *product, const algorithm *chose
     }
 }
 
+static size_t bytes_moved(const stand_in_product *product) {
+    size_t bytes = product->has_bias ? stand_in_view_range(&product->bias, "the bias").bytes : 0;
+    for (int index = 0; index < STAND_IN_MATRICES; index++) {
+        if (index != STAND_IN_C || product->beta != 0) {
+            bytes += stand_in_view_bytes(&product->matrices[index]);
+        }
+    }
+    return bytes;
+}
+
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t computeDesc,
                               const void *alpha, const void *A, cublasLtMatrixLayout_t Adesc,
                               const void *B, cublasLtMatrixLayout_t Bdesc, const void *beta,
@@ -214,6 +223,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     check_memory(&product, &chosen,
                  (stand_in_range){"the workspace", workspace, workspaceSizeInBytes});
     const multiplication job = {product, workspace, chosen.workspace_bytes};
-    stand_in_enqueue(stream, run_multiplication, stand_in_duplicate(&job, sizeof job));
+    stand_in_enqueue_call(stream, "matmul", bytes_moved(&product),
+                          (stand_in_work){.run = run_multiplication,
+                                          .closure = stand_in_duplicate(&job, sizeof job)});
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -5,7 +5,6 @@
 
 #include "cards.h"
 #include "cudnn_graphs.h"
-#include "queue.h"
 #include "schedule.h"
 
 enum { HANDLE_MAGIC = 0x43444e4e, WORKSPACE_ALIGNMENT = 16 };
@@ -93,6 +92,15 @@ static void check_memory(const execution *job, const int64_t *alignments) {
     }
 }
 
+static size_t bytes_moved(const stand_in_convolution *convolution) {
+    size_t bytes = 0;
+    for (stand_in_role role = 0; role < STAND_IN_ROLES; role++) {
+        const int passes = role == convolution->result && convolution->beta != 0 ? 2 : 1;
+        bytes += passes * stand_in_view_bytes(&convolution->tensors[role]);
+    }
+    return bytes;
+}
+
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
     STAND_IN_LOCKED;
@@ -118,6 +126,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     }
     stand_in_convolution_check(&job.convolution);
     check_memory(&job, operation->alignments);
-    stand_in_enqueue(handle->stream, run_execution, stand_in_duplicate(&job, sizeof job));
+    stand_in_enqueue_call(
+        handle->stream, "convolution", bytes_moved(&job.convolution),
+        (stand_in_work){.run = run_execution, .closure = stand_in_duplicate(&job, sizeof job)});
     return CUDNN_STATUS_SUCCESS;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "queue.h"
+#include "schedule.h"
 
 enum { WORKSPACE_BYTES = 4096, WORKSPACE_ALIGNMENT = 16 };
 enum { WORKING, NO_ENGINE, NO_NVRTC, NO_LAUNCH };
@@ -178,6 +178,7 @@ static const char *const CALL = "cudnnBackendExecute";
 /* The tensors that are in memory, each once. */
 typedef struct bindings {
     int64_t count;
+    size_t bytes_moved; /* a result that the graph reads back counts twice */
     struct binding {
         int64_t uid;
         stand_in_range range; /* empty for a value on the host */
@@ -200,14 +201,17 @@ static void bind(stand_in_tensor *tensor, bool is_written, const stand_in_pack *
         STAND_IN_REQUIRE(!is_written || !stand_in_view_overlaps_itself(&tensor->view),
                          "%s: a result's strides make its elements overlap", CALL);
     }
+    const size_t bytes = tensor->is_by_value ? 0 : stand_in_view_bytes(&tensor->view);
     for (int64_t index = 0; index < bound->count; index++) {
         if (bound->of[index].uid == tensor->uid) {
             STAND_IN_REQUIRE(!is_written, "%s: UID %" PRId64 " is written after its use", CALL,
                              tensor->uid);
+            bound->bytes_moved += bound->of[index].is_written ? bytes : 0;
             return;
         }
     }
     bound->of[bound->count++] = binding;
+    bound->bytes_moved += bytes;
 }
 
 /* Results may lie interleaved, so only their distance from the rest is checked. */
@@ -246,6 +250,7 @@ cudnnStatus_t stand_in_engine_execute(const stand_in_operation *operation,
     stand_in_memory_check(CALL, workspace, WORKSPACE_ALIGNMENT);
     check_apart(&bound, workspace);
     stand_in_trace("attention");
-    stand_in_enqueue(stream, run_execution, job);
+    stand_in_enqueue_call(stream, "attention", bound.bytes_moved,
+                          (stand_in_work){.run = run_execution, .closure = job});
     return CUDNN_STATUS_SUCCESS;
 }

@@ -44,7 +44,8 @@ static void reserve(void) {
     STAND_IN_REQUIRE(arena.base != MAP_FAILED, "cannot reserve the card's memory");
     madvise(arena.base, arena.reserved, MADV_HUGEPAGE);
     madvise(arena.base, arena.reserved, MADV_DONTDUMP);
-    const bool wants_key = stand_in_choice("STAND_IN_PROTECTION", protections) == 0;
+    const bool wants_key =
+        stand_in_choice("STAND_IN_PROTECTION", protections) == 0 && !stand_in_skips_work();
     arena.key = wants_key ? pkey_alloc(0, PKEY_DISABLE_ACCESS) : -1;
     if (arena.key >= 0) {
         STAND_IN_REQUIRE(
@@ -155,6 +156,9 @@ static size_t find_gap(size_t bytes, size_t *index) {
 
 /* Makes an allocation and its red zones NaN, and to AddressSanitizer out of bounds. */
 static void wipe(allocation place) {
+    if (stand_in_skips_work()) {
+        return;
+    }
     char *start = arena.base + place.offset - RED_ZONE;
     const size_t bytes = round_up(place.bytes, ALIGNMENT) + 2 * RED_ZONE;
     ASAN_UNPOISON_MEMORY_REGION(start, bytes);
@@ -194,7 +198,9 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     arena.touched = end > arena.touched ? end : arena.touched;
     wipe(added);
     *devPtr = arena.base + added.offset;
-    ASAN_UNPOISON_MEMORY_REGION(*devPtr, size);
+    if (!stand_in_skips_work()) {
+        ASAN_UNPOISON_MEMORY_REGION(*devPtr, size);
+    }
     return cudaSuccess;
 }
 

@@ -251,6 +251,7 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
     stand_in_stream_check(stream, __func__);
     STAND_IN_REQUIRE((datatype == ncclFloat32 || datatype == ncclBfloat16) && op == ncclSum,
                      "%s: only ncclSum of f32 and bf16 is modelled", __func__);
+    STAND_IN_REQUIRE(!stand_in_skips_work(), "%s: skipping its work is not modelled", __func__);
     if (error != ncclSuccess || count == 0) {
         return error;
     }

@@ -26,6 +26,11 @@ static cudaStream_t compute_stream;
 static stand_in_mark finished;
 static stand_in_mark known_to_host;
 
+static struct {
+    const char *purpose;
+    size_t bytes; /* that no launch has been charged with yet */
+} announced;
+
 static bool covers(const stand_in_mark *later, const stand_in_mark *earlier) {
     for (int index = 0; index < STAND_IN_MAX_STREAMS; index++) {
         if (later->counts[index] < earlier->counts[index]) {
@@ -69,6 +74,12 @@ void stand_in_stream_check(cudaStream_t stream, const char *call) {
 }
 
 void stand_in_stream_push(cudaStream_t stream, stand_in_work work) {
+    /* Skipped work has no order to keep, and a queue of it would add to the host's time. */
+    if (stand_in_skips_work()) {
+        work.run(work.closure);
+        finished.counts[stream - streams] = ++stream->end.counts[stream - streams];
+        return;
+    }
     item *added = stand_in_duplicate(&(item){.after = stream->end, .work = work}, sizeof(item));
     if (stream->first) {
         stream->last->next = added;
@@ -79,14 +90,29 @@ void stand_in_stream_push(cudaStream_t stream, stand_in_work work) {
     stream->end.counts[stream - streams]++;
 }
 
+void stand_in_announce(const char *purpose, size_t bytes) {
+    STAND_IN_LOCKED;
+    announced.purpose = purpose;
+    announced.bytes = bytes;
+}
+
 void stand_in_enqueue(cudaStream_t stream, void (*run)(void *closure), void *closure) {
     STAND_IN_LOCKED;
     stand_in_stream_check(stream, "launch");
     if (!compute_stream) {
         compute_stream = stream;
     }
-    stand_in_trace("launch");
+    stand_in_trace("launch %s %zu", announced.purpose ? announced.purpose : "unknown",
+                   announced.bytes);
+    announced.bytes = 0;
     stand_in_stream_push(stream, (stand_in_work){.run = run, .closure = closure});
+}
+
+void stand_in_enqueue_call(cudaStream_t stream, const char *purpose, size_t bytes,
+                           stand_in_work work) {
+    stand_in_announce(purpose, bytes);
+    stand_in_enqueue(stream, stand_in_skips_work() ? free : work.run, work.closure);
+    stand_in_announce(NULL, 0);
 }
 
 void stand_in_stream_await(cudaStream_t stream, const stand_in_mark *mark) {

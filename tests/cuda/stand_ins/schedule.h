@@ -33,6 +33,9 @@ void stand_in_stream_destroy(cudaStream_t stream);
 void stand_in_stream_check(cudaStream_t stream, const char *call);
 
 void stand_in_stream_push(cudaStream_t stream, stand_in_work work);
+/* Queues a library's call as one launch. Its closure is one block from malloc. */
+void stand_in_enqueue_call(cudaStream_t stream, const char *purpose, size_t bytes,
+                           stand_in_work work);
 /* Holds the stream's later work back until the mark is passed. */
 void stand_in_stream_await(cudaStream_t stream, const stand_in_mark *mark);
 stand_in_mark stand_in_stream_end(cudaStream_t stream);

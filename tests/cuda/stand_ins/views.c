@@ -14,6 +14,10 @@ size_t stand_in_view_element_bytes(const stand_in_view *view) {
     return view->is_bf16 ? sizeof(uint16_t) : sizeof(float);
 }
 
+size_t stand_in_view_bytes(const stand_in_view *view) {
+    return stand_in_view_count(view) * stand_in_view_element_bytes(view);
+}
+
 stand_in_range stand_in_view_range(const stand_in_view *view, const char *name) {
     int64_t last = 0;
     for (int axis = 0; axis < STAND_IN_AXES; axis++) {

@@ -22,6 +22,8 @@ typedef struct stand_in_view {
 
 int64_t stand_in_view_count(const stand_in_view *view);
 size_t stand_in_view_element_bytes(const stand_in_view *view);
+/* Of its elements, without any gaps between them. */
+size_t stand_in_view_bytes(const stand_in_view *view);
 stand_in_range stand_in_view_range(const stand_in_view *view, const char *name);
 
 /* Whether two indices may share an element. */

@@ -12,11 +12,12 @@ local ROUTES = {
    { "the host, with priority for copies", { STAND_IN_PRIORITY = "reduce", STAND_IN_CARDS = "1" } },
 }
 
--- A bucket holds up to 2^22 elements. Nothing reads back between backward and the update,
+-- A bucket holds up to 2^16 elements. Nothing reads back between backward and the update,
 -- which would hide a missing wait.
 local BUCKETS = [[
+   dpt.dist.configure { bucket_mb = 0.25 }
    local function leaf(count) return dpt.ones({ count }, { requires_grad = true }) end
-   local twice, unused, large, lonely = leaf(5), leaf(3200000), leaf(1100000), leaf(3)
+   local twice, unused, large, lonely = leaf(5), leaf(50000), leaf(17000), leaf(3)
    local optimizer = dpt.optim.SGD { lr = 1 }:bind { twice, unused, large, lonely }
    for _ = 1, 2 do
       local loss = twice:sum() * rank + large:sum() * (2 * rank + 1) + twice:sum()
@@ -50,7 +51,8 @@ end)
 describe("compressed gradients are summed, and one NaN stops every card's update,", function()
    local source = [[
       dpt.dist.configure { compression = "bf16", bucket_mb = 0.001 }
-      local first, second = dpt.ones({ 700 }, { requires_grad = true }), dpt.ones({ 3 }, { requires_grad = true })
+      local first = dpt.ones({ 700 }, { requires_grad = true })
+      local second = dpt.ones({ 3 }, { requires_grad = true })
       local optimizer = dpt.optim.SGD { lr = 1 }:bind { first, second }
       optimizer.handle:guard(true)
       for _, extra in ipairs { 0, rank == 1 and 0 / 0 or 0 } do

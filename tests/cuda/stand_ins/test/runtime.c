@@ -144,11 +144,12 @@ static void trace_a_stall(int unused) {
     launch_store(stream, device, 3);
     CALL(cudaStreamSynchronize(stream));
 
-    char lines[64] = {0};
+    char lines[128] = {0};
     FILE *file = fopen(path, "r");
     EXPECT(file && fread(lines, 1, sizeof lines - 1, file) > 0 && fclose(file) == 0);
     EXPECT(unlink(path) == 0 && rmdir(folder) == 0);
-    EXPECT(strcmp(lines, "malloc\nlaunch\nlaunch\nlaunch\nstall\n") == 0);
+    EXPECT(strcmp(lines, "malloc\nlaunch unknown 0\nlaunch unknown 0\nlaunch unknown 0\nstall\n") ==
+           0);
 }
 
 const scenario runtime_scenarios[] = {
