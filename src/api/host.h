@@ -8,7 +8,7 @@
 struct dptlua_runtime {
     lua_State *state;
     bool owns_state;
-    int calls;            /* of dpt_host_protect, in progress */
+    int calls;            /* of dptlua_runtime_call, in progress */
     dptlua_model *models; /* a list */
 };
 

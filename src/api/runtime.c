@@ -121,7 +121,9 @@ dptlua_status dptlua_runtime_call(dptlua_runtime *runtime, int argument_count, i
     const int handler = lua_gettop(L) - argument_count;
     lua_pushcfunction(L, dpt_traceback_add);
     lua_insert(L, handler);
+    runtime->calls++;
     const int outcome = lua_pcall(L, argument_count, result_count, handler);
+    runtime->calls--;
     lua_remove(L, handler);
     return outcome == LUA_OK ? DPTLUA_OK : DPT_FAIL(DPTLUA_FAILED, "%s", lua_tostring(L, -1));
 }
@@ -134,9 +136,7 @@ dptlua_status dpt_host_protect(dptlua_runtime *runtime, lua_CFunction body, void
     const int top = lua_gettop(L);
     lua_pushcfunction(L, body);
     lua_pushlightuserdata(L, request);
-    runtime->calls++;
     const dptlua_status status = dptlua_runtime_call(runtime, 1, 0);
-    runtime->calls--;
     lua_settop(L, top);
     return status;
 }

@@ -283,6 +283,8 @@ static void callbacks_pass_values_and_errors(void **state) {
     EXPECT_OK(dptlua_runtime_register(*state, "reenter", reenter, *state));
     EXPECT_OK(dptlua_runtime_run_code(*state, "function inner(x) return x + 1 end\n"
                                               "assert(coroutine.wrap(reenter)(1):item() == 2)"));
+    EXPECT_OK(evaluate(*state, "return reenter(1)"));
+    lua_pop(dptlua_runtime_state(*state), 1);
     EXPECT_FAILURE(dptlua_runtime_run_code(*state, "inner = error reenter()"), "reenter: ");
 }
 
