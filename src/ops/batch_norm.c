@@ -2,6 +2,7 @@
 #include "dist/link.h"
 #include "ops/catalog.h"
 #include "ops/collectives.h"
+#include "ops/rehearsal.h"
 #include "ops/window.h"
 
 enum { X, SCALE, SHIFT, MOVING_MEAN, MOVING_VARIANCE, RESIDUAL };
@@ -51,6 +52,8 @@ static dpt_status check(dpt_call *call) {
         /* Otherwise x alone tells what ReLU cut, and the output can go when its user is done. */
         call->keeps |= settings->relu ? DPT_KEEP_OUTPUT : 0;
     }
+    /* The extra pass is a hundredth of a step on a CPU, but a card's time goes in such passes. */
+    call->is_cheap_to_repeat = !dpt_tensor_exists(residual) && dpt_rehearsal_device(call)->is_host;
     call->output.shape = *x;
     return DPT_OK;
 }

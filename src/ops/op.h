@@ -122,6 +122,7 @@ struct dpt_call {
     const dpt_kernels *kernels;
     bool is_recorded; /* backward may follow */
     unsigned keeps;
+    bool is_cheap_to_repeat; /* from what it keeps anyway, so no later call keeps its output */
     dpt_settings settings;
     dpt_tensor output;
     uint64_t output_version;

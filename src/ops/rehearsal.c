@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "backend/cpu/conv_scratch.h"
+#include "backend/cpu/conv.h"
 #include "core/pool.h"
 #include "ops/catalog.h"
 #include "ops/recompute.h"
@@ -21,6 +21,10 @@ static struct rehearsal {
 
 bool dpt_rehearsal_is_on(void) {
     return rehearsal.device != NULL;
+}
+
+const dpt_device *dpt_rehearsal_device(const dpt_call *call) {
+    return dpt_rehearsal_is_on() ? rehearsal.device : call->device;
 }
 
 double dpt_rehearsal_take_flops(void) {

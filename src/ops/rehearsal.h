@@ -19,6 +19,9 @@ typedef struct dpt_costs {
 dpt_status dpt_rehearsal_begin(dpt_device *device);
 bool dpt_rehearsal_is_on(void);
 
+/* Where the call runs or, during a rehearsal, would run. */
+const dpt_device *dpt_rehearsal_device(const dpt_call *call);
+
 /* For dpt_op_apply: a call has been made. Outside a rehearsal, only its arithmetic is counted. */
 dpt_status dpt_rehearsal_note(dpt_node *node);
 

@@ -104,7 +104,8 @@ bool dpt_tape_is_tracked(const dpt_tensor *tensor) {
 /* A result that a script has assigned to is no longer what its call would make. */
 static bool can_be_recomputed(const dpt_tensor *tracked) {
     const dpt_node *source = (const dpt_node *)tracked->history;
-    return tape.is_recomputing && source->call.op && source->sequence >= tape.stretch_begin &&
+    const bool is_in_stretch = tape.is_recomputing && source->sequence >= tape.stretch_begin;
+    return source->call.op && (is_in_stretch || source->call.is_cheap_to_repeat) &&
            tracked->storage->version == source->call.output_version;
 }
 

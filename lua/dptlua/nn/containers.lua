@@ -115,8 +115,14 @@ local function run(container, last, x)
    while index <= last do
       local layer = container[index]
       local takes_relu = can_fuse(layer, "BatchNorm") or can_fuse(layer, "Residual")
-      if takes_relu and index < last and can_fuse(container[index + 1], "ReLU") then
+      local following = index < last and container[index + 1] or nil
+      if takes_relu and can_fuse(following, "ReLU") then
          advance(flow, layer, true)
+         index = index + 2
+      elseif can_fuse(layer, "ReLU") and following and can_fuse(following, "MaxPool") then
+         -- Either order gives the same values and gradients, and this one leaves ReLU fewer.
+         advance(flow, following)
+         advance(flow, layer)
          index = index + 2
       else
          advance(flow, layer)

@@ -31,7 +31,14 @@ dpt_status dpt_cpu_convolve_backward(const dpt_window *window, const dpt_tensor 
                            .x = dpt_tensor_data(x),
                            .weight = dpt_tensor_data(weight),
                            .dy = dpt_tensor_data(dy),
-                           .dx = dpt_cpu_open_target(dx),
+                           .dx = dpt_tensor_data(&dx->tensor),
+                           .is_dx_blank = !dx->accumulate,
                            .dweight = dpt_cpu_open_target(dweight)};
     return window->batch > 0 ? choose(window)->backward(&conv) : DPT_OK;
+}
+
+double dpt_cpu_conv_scratch_bytes(const dpt_window *window, bool is_backward) {
+    const dpt_conv_algorithm *algorithm = choose(window);
+    const bool has_scratch = window->batch > 0 && algorithm->scratch_floats;
+    return has_scratch ? sizeof(float) * algorithm->scratch_floats(window, is_backward) : 0;
 }

@@ -43,7 +43,7 @@ static void slab_backward(const dpt_conv *conv, const slab *part, bool is_first)
             .b = {conv->weight + part->weight_offset, filter_size(&conv->window), false},
             .c = conv->dx + part->x_offset,
             .c_stride = part->x_stride,
-            .accumulate = true,
+            .accumulate = !conv->is_dx_blank,
         });
     }
     if (conv->dweight) {
@@ -88,7 +88,7 @@ static dpt_status pointwise_backward(const dpt_conv *conv) {
 }
 
 const dpt_conv_algorithm dpt_conv_pointwise = {pointwise_suits, pointwise_forward,
-                                               pointwise_backward};
+                                               pointwise_backward, NULL};
 
 static bool taps_suit(const dpt_window *window) {
     return window->groups == 1 && window->width.dilation == 1 &&
@@ -126,7 +126,11 @@ static dpt_status taps_forward(const dpt_conv *conv) {
 }
 
 static dpt_status taps_backward(const dpt_conv *conv) {
-    return visit_taps(conv, slab_backward);
+    dpt_eraser eraser = dpt_conv_eraser(conv, 0);
+    dpt_erase_to(&eraser, &conv->window, conv->window.batch, 0);
+    dpt_conv adding = *conv;
+    adding.is_dx_blank = false;
+    return visit_taps(&adding, slab_backward);
 }
 
-const dpt_conv_algorithm dpt_conv_taps = {taps_suit, taps_forward, taps_backward};
+const dpt_conv_algorithm dpt_conv_taps = {taps_suit, taps_forward, taps_backward, NULL};

@@ -4,65 +4,41 @@
 #include "backend/cpu/conv.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/gemm.h"
+#include "backend/cpu/simd/simd.h"
 
-/* Enough rows to pay for BLAS packing the weights at each call. */
+/* Enough rows to pay for packing the weights at each call. */
 enum { BLOCK_ROWS = 512 };
 
 typedef struct im2col_task {
     const dpt_conv *conv;
-    int64_t channels, filters; /* of a group */
-    int64_t depth;             /* of an unfolded row */
+    int64_t filters; /* of a group */
+    int64_t depth;   /* of an unfolded row */
     int64_t block_rows;
     float *blocks;   /* one for each thread */
     int64_t parts;   /* runs of images, in backward */
     float *partials; /* a weight gradient for each part but the first */
 } im2col_task;
 
-DPT_ALWAYS_INLINE void exchange(float *restrict unfolded, const dpt_conv *conv, int64_t offset,
-                                int64_t count, bool fold) {
-    if (!fold) {
-        memcpy(unfolded, conv->x + offset, count * sizeof *unfolded);
-        return;
-    }
-    float *restrict dx = conv->dx + offset;
-    for (int64_t i = 0; i < count; i++) {
-        dx[i] += unfolded[i];
-    }
+static im2col_task plan(const dpt_conv *conv) {
+    const dpt_window *window = &conv->window;
+    const int64_t pixels = window->batch * dpt_window_outputs(window);
+    const int64_t jobs = dpt_round_up(dpt_ceil_div(pixels, BLOCK_ROWS), dpt_threads_count());
+    return (im2col_task){.conv = conv,
+                         .filters = window->filters / window->groups,
+                         .depth = dpt_window_cells(window) * (window->channels / window->groups),
+                         .block_rows = dpt_ceil_div(pixels, jobs),
+                         .parts = dpt_min(dpt_threads_count(), window->batch)};
 }
 
-/* Unfolds x into the block or, with `fold`, adds the block into dx. */
-DPT_ALWAYS_INLINE void transfer(const im2col_task *task, dpt_range pixels, int64_t group,
-                                float *block, bool fold) {
-    const dpt_window *window = &task->conv->window;
-    const bool rows_are_contiguous = window->groups == 1 && window->width.dilation == 1;
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++, block += task->depth) {
-        const dpt_patch patch = dpt_patch_at(window, pixel);
-        const int64_t across = patch.columns.end - patch.columns.begin;
-        const int64_t taps_at_once = rows_are_contiguous ? across : 1;
-        if (!fold && across * (patch.rows.end - patch.rows.begin) < dpt_window_cells(window)) {
-            memset(block, 0, task->depth * sizeof *block);
-        }
-        for (int64_t row = patch.rows.begin; row < patch.rows.end; row++) {
-            for (int64_t tap = patch.columns.begin; tap < patch.columns.end; tap += taps_at_once) {
-                exchange(block + (row * window->width.kernel + tap) * task->channels, task->conv,
-                         dpt_patch_offset(window, &patch, row, tap) + group * task->channels,
-                         taps_at_once * task->channels, fold);
-            }
-        }
-    }
+static double scratch_floats(const dpt_window *window, bool is_backward) {
+    const im2col_task task = plan(&(dpt_conv){.window = *window});
+    const int64_t partial_rows = is_backward ? (task.parts - 1) * window->filters : 0;
+    return (double)(dpt_threads_count() * task.block_rows + partial_rows) * (double)task.depth;
 }
 
 static dpt_status prepare(const dpt_conv *conv, im2col_task *task, dpt_tensor *blocks) {
-    const dpt_window *window = &conv->window;
-    const int64_t threads = dpt_threads_count();
-    const int64_t pixels = window->batch * dpt_window_outputs(window);
-    const int64_t jobs = dpt_round_up(dpt_ceil_div(pixels, BLOCK_ROWS), threads);
-    *task = (im2col_task){.conv = conv,
-                          .channels = window->channels / window->groups,
-                          .filters = window->filters / window->groups,
-                          .block_rows = dpt_ceil_div(pixels, jobs)};
-    task->depth = dpt_window_cells(window) * task->channels;
-    DPT_TRY(dpt_cpu_scratch(blocks, threads * task->block_rows * task->depth));
+    *task = plan(conv);
+    DPT_TRY(dpt_cpu_scratch(blocks, dpt_threads_count() * task->block_rows * task->depth));
     task->blocks = dpt_tensor_data(blocks);
     return DPT_OK;
 }
@@ -73,7 +49,8 @@ static void forward_job(const void *shared, dpt_job job) {
     float *block = task->blocks + job.thread * task->block_rows * task->depth;
     for (int64_t group = 0; group < conv->window.groups; group++) {
         const int64_t filter = group * task->filters;
-        transfer(task, job.range, group, block, false);
+        dpt_simd_chosen()->unfold(&(dpt_unfolding){&conv->window, job.range, group, block},
+                                  conv->x);
         dpt_gemm_run(&(dpt_gemm){
             .rows = job.range.end - job.range.begin,
             .columns = task->filters,
@@ -101,8 +78,9 @@ static void backward_block(const im2col_task *task, dpt_range pixels, int64_t gr
     const dpt_conv *conv = task->conv;
     const int64_t filter = group * task->filters;
     const float *dy = conv->dy + pixels.begin * conv->window.filters + filter;
+    const dpt_unfolding unfolding = {&conv->window, pixels, group, block};
     if (dweight) {
-        transfer(task, pixels, group, block, false);
+        dpt_simd_chosen()->unfold(&unfolding, conv->x);
         dpt_gemm_run(&(dpt_gemm){
             .rows = task->filters,
             .columns = task->depth,
@@ -124,7 +102,7 @@ static void backward_block(const im2col_task *task, dpt_range pixels, int64_t gr
             .c = block,
             .c_stride = task->depth,
         });
-        transfer(task, pixels, group, block, true);
+        dpt_simd_chosen()->fold(&unfolding, conv->dx);
     }
 }
 
@@ -143,14 +121,18 @@ static void backward_job(const void *shared, dpt_job job) {
         memset(dweight, 0, weight_count(task) * sizeof *dweight);
     }
     const dpt_range images = dpt_range_split(window->batch, task->parts, job.index);
+    dpt_eraser eraser = dpt_conv_eraser(task->conv, images.begin);
     const int64_t end = images.end * dpt_window_outputs(window);
     for (int64_t pixel = images.begin * dpt_window_outputs(window); pixel < end;
          pixel += task->block_rows) {
         const dpt_range pixels = {pixel, dpt_min(pixel + task->block_rows, end)};
+        const dpt_patch last = dpt_patch_at(window, pixels.end - 1);
+        dpt_erase_under(&eraser, window, &last);
         for (int64_t group = 0; group < window->groups; group++) {
             backward_block(task, pixels, group, block, dweight);
         }
     }
+    dpt_erase_to(&eraser, window, images.end, 0);
 }
 
 static void merge_job(const void *shared, dpt_job job) {
@@ -169,7 +151,6 @@ static dpt_status backward(const dpt_conv *conv) {
     DPT_SCOPED blocks = {0};
     DPT_SCOPED partials = {0};
     DPT_TRY(prepare(conv, &task, &blocks));
-    task.parts = dpt_min(dpt_threads_count(), conv->window.batch);
     if (conv->dweight) {
         DPT_TRY(dpt_cpu_scratch(&partials, (task.parts - 1) * weight_count(&task)));
         task.partials = dpt_tensor_data(&partials);
@@ -181,4 +162,5 @@ static dpt_status backward(const dpt_conv *conv) {
     return DPT_OK;
 }
 
-const dpt_conv_algorithm dpt_conv_im2col = {.forward = forward, .backward = backward};
+const dpt_conv_algorithm dpt_conv_im2col = {
+    .forward = forward, .backward = backward, .scratch_floats = scratch_floats};

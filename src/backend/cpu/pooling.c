@@ -34,35 +34,9 @@ dpt_status dpt_cpu_max_pool(const dpt_window *window, const dpt_tensor *x, const
                                        dpt_tensor_data(winners), winners->dtype});
 }
 
-static int64_t cell_offset(const dpt_window *window, int64_t cell) {
-    return (cell / window->width.kernel * window->width.input + cell % window->width.kernel) *
-           window->channels;
-}
-
-static void max_backward_job(const void *shared, dpt_job job) {
-    const dpt_pool_task *task = shared;
-    const dpt_window *window = &task->window;
-    int64_t offsets[UINT8_MAX + 1];
-    for (int64_t cell = 0; cell < dpt_min(dpt_window_cells(window), UINT8_MAX + 1); cell++) {
-        offsets[cell] = cell_offset(window, cell);
-    }
-    const dpt_range pixels = clear_images(task, job.range);
-    for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
-        const dpt_patch patch = dpt_patch_at(window, pixel);
-        const int64_t corner = dpt_patch_offset(window, &patch, 0, 0);
-        for (int64_t channel = 0; channel < window->channels; channel++) {
-            const int64_t index = pixel * window->channels + channel;
-            const int64_t offset = task->winner_type == DPT_U8
-                                       ? offsets[((const uint8_t *)task->winners)[index]]
-                                       : cell_offset(window, ((int32_t *)task->winners)[index]);
-            task->to[corner + offset + channel] += task->from[index];
-        }
-    }
-}
-
 dpt_status dpt_cpu_max_pool_backward(const dpt_window *window, const dpt_tensor *winners,
                                      const dpt_tensor *dy, const dpt_tensor *dx) {
-    return run_backward(max_backward_job,
+    return run_backward(dpt_simd_chosen()->max_pool_backward_job,
                         (dpt_pool_task){*window, dpt_tensor_data(dy), dpt_tensor_data(dx),
                                         dpt_tensor_data(winners), winners->dtype});
 }

@@ -2,6 +2,8 @@
 #ifndef DPT_BACKEND_CPU_WINDOW_H
 #define DPT_BACKEND_CPU_WINDOW_H
 
+#include <string.h>
+
 #include "backend/kernels.h"
 
 /* The input position under a tap; outside [0, input) it is padding. */
@@ -38,6 +40,15 @@ static inline dpt_patch dpt_patch_at(const dpt_window *window, int64_t pixel) {
     return patch;
 }
 
+/* Moves on to the next pixel, which is `pixel`. Only a new line pays for divisions. */
+static inline void dpt_patch_advance(const dpt_window *window, dpt_patch *patch, int64_t pixel) {
+    if (++patch->column < window->width.output) {
+        patch->columns = dpt_extent_taps(&window->width, patch->column);
+    } else {
+        *patch = dpt_patch_at(window, pixel);
+    }
+}
+
 /* Where the input pixel under a tap starts. */
 static inline int64_t dpt_patch_offset(const dpt_window *window, const dpt_patch *patch,
                                        int64_t tap_row, int64_t tap_column) {
@@ -58,6 +69,35 @@ static inline int64_t dpt_window_outputs(const dpt_window *window) {
 
 static inline int64_t dpt_window_inputs(const dpt_window *window) {
     return window->height.input * window->width.input;
+}
+
+/* Zeroes an input's gradient just ahead of the windows that add to it, so that they find it in
+ * cache. Without `gradient` it does nothing. */
+typedef struct dpt_eraser {
+    float *gradient;
+    int64_t reached;
+} dpt_eraser;
+
+static inline dpt_eraser dpt_eraser_at(const dpt_window *window, float *gradient, int64_t image) {
+    return (dpt_eraser){gradient, image * dpt_window_inputs(window) * window->channels};
+}
+
+/* As far as the first `rows` rows of `image`, or all that it has. */
+static inline void dpt_erase_to(dpt_eraser *eraser, const dpt_window *window, int64_t image,
+                                int64_t rows) {
+    const int64_t lines =
+        image * window->height.input + dpt_min(dpt_max(rows, 0), window->height.input);
+    const int64_t end = lines * window->width.input * window->channels;
+    if (eraser->gradient && end > eraser->reached) {
+        memset(eraser->gradient + eraser->reached, 0, (end - eraser->reached) * sizeof(float));
+        eraser->reached = end;
+    }
+}
+
+static inline void dpt_erase_under(dpt_eraser *eraser, const dpt_window *window,
+                                   const dpt_patch *patch) {
+    const int64_t last = dpt_extent_input(&window->height, patch->row, window->height.kernel - 1);
+    dpt_erase_to(eraser, window, patch->image, last + 1);
 }
 
 #endif

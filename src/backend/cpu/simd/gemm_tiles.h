@@ -1,6 +1,6 @@
 /* Matrix products. A block of B is packed to lie in the second-level cache, and tiles of C are
- * summed in registers while it streams past. A is read where it lies unless it is transposed, and
- * the bias goes in with the first store, so neither costs a pass of its own.
+ * summed in registers while it streams past. Operands are read where they lie if that is as quick,
+ * and the bias goes in with the first store, so neither costs a pass of its own.
  *
  * An element's terms are added in an order that depends on the depth alone. */
 #ifndef DPT_BACKEND_CPU_SIMD_GEMM_TILES_H
@@ -14,6 +14,8 @@ enum {
     PANEL = TILE_VECTORS * LANES,
     PACKED_ROWS = 8, /* a tile's rows of a packed A, padded so that one move copies them */
     CACHE_LINE_FLOATS = 16,
+    NARROW =
+        64, /* rows this close together neither collide in the cache nor outrun the prefetcher */
 };
 
 #define FULLY_UNROLLED _Pragma("GCC unroll 16")
@@ -128,7 +130,7 @@ typedef struct tile {
     const float *b;
     float *c;
     const float *start; /* what the sums are added to: c, the bias or NULL */
-    int64_t c_stride, start_stride;
+    int64_t a_step, b_step, c_stride, start_stride;
     int64_t rows, columns, depth;
 } tile;
 
@@ -160,10 +162,11 @@ DPT_ALWAYS_INLINE void multiply_tile(const tile *at, int vectors, int64_t a_step
     }
     const float *b = at->b;
     const int64_t depth = at->depth;
+    const int64_t b_step = at->b_step;
     _Pragma("GCC unroll 2") for (int64_t step = 0; step < depth; step++) {
         vector columns[TILE_VECTORS];
         UNROLLED for (int64_t index = 0; index < vectors; index++) {
-            columns[index] = load(b + step * PANEL + index * LANES, LANES);
+            columns[index] = load(b + step * b_step + index * LANES, LANES);
         }
         UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
             const float factor = a[row][step * a_step];
@@ -192,19 +195,31 @@ DPT_ALWAYS_INLINE void multiply_any_tile(const tile *at, int64_t a_step) {
     }
 }
 
-__attribute__((noinline)) static void multiply_tile_in_place(const tile *at) {
+__attribute__((noinline)) static void multiply_tile_by_rows(const tile *at) {
     multiply_any_tile(at, 1);
 }
 
-__attribute__((noinline)) static void multiply_packed_tile(const tile *at) {
-    multiply_any_tile(at, PACKED_ROWS);
+__attribute__((noinline)) static void multiply_tile_by_columns(const tile *at) {
+    multiply_any_tile(at, at->a_step);
+}
+
+static bool packs_a(const dpt_gemm *gemm) {
+    return gemm->a.transposed && gemm->a.stride > NARROW;
+}
+
+/* Tiles load whole vectors. */
+static bool packs_b(const dpt_gemm *gemm) {
+    return gemm->b.transposed || gemm->b.stride > NARROW || gemm->columns % LANES != 0;
 }
 
 /* `block` is no larger than the room, and its operands are in there if they needed packing. */
 static void multiply_block(const dpt_gemm *block, const dpt_gemm_room *room) {
-    const bool is_packed = block->a.transposed;
-    const int64_t a_stride = is_packed ? 1 : block->a.stride;
+    const bool is_packed = packs_a(block);
+    const bool is_b_packed = packs_b(block);
+    const int64_t a_stride = block->a.transposed ? 1 : block->a.stride;
     tile at = {.depth = block->depth,
+               .a_step = is_packed ? PACKED_ROWS : block->a.stride,
+               .b_step = is_b_packed ? PANEL : block->b.stride,
                .c_stride = block->c_stride,
                .start_stride = block->accumulate ? block->c_stride : 0};
     for (int64_t first = 0; first < block->rows; first += TILE_ROWS) {
@@ -216,11 +231,11 @@ static void multiply_block(const dpt_gemm *block, const dpt_gemm_room *room) {
         }
         for (int64_t column = 0; column < block->columns; column += PANEL) {
             at.columns = dpt_min(PANEL, block->columns - column);
-            at.b = room->b + column * block->depth;
+            at.b = is_b_packed ? room->b + column * block->depth : block->b.data + column;
             at.c = block->c + first * block->c_stride + column;
             at.start = block->bias ? block->bias + column : NULL;
             at.start = block->accumulate ? at.c : at.start;
-            (is_packed ? multiply_packed_tile : multiply_tile_in_place)(&at);
+            (block->a.transposed ? multiply_tile_by_columns : multiply_tile_by_rows)(&at);
         }
     }
 }
@@ -232,14 +247,16 @@ DPT_ALWAYS_INLINE int64_t even_run(int64_t total, int64_t most, int64_t multiple
 
 /* For rows and a depth that the room can hold. */
 static void multiply_slab(const dpt_gemm *slab, dpt_gemm_room *room) {
-    if (slab->a.transposed) {
+    if (packs_a(slab)) {
         pack_transposed_a((part){slab->a.data, slab->a.stride, slab->rows, slab->depth}, room->a);
     }
     const int64_t run = even_run(slab->columns, DPT_GEMM_COLUMNS, PANEL);
     for (int64_t column = 0; column < slab->columns; column += run) {
         const dpt_gemm block = dpt_gemm_columns(slab, column, dpt_min(run, slab->columns - column));
         const part b = {block.b.data, block.b.stride, block.columns, block.depth};
-        (block.b.transposed ? pack_transposed_b : pack_b)(b, room->b);
+        if (packs_b(&block)) {
+            (block.b.transposed ? pack_transposed_b : pack_b)(b, room->b);
+        }
         multiply_block(&block, room);
     }
 }

@@ -7,6 +7,15 @@
 
 typedef uint8_t byte_vector __attribute__((vector_size(LANES)));
 
+/* GCC 12 would widen the bytes one at a time. */
+#if DPT_SIMD_LANES == 16
+#define WIDEN(bytes) ((integer_vector)_mm512_cvtepu8_epi32((__m128i)(bytes)))
+#elif DPT_SIMD_LANES == 8
+#define WIDEN(bytes) ((integer_vector)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)(bytes))))
+#else
+#define WIDEN(bytes) __builtin_convertvector(bytes, integer_vector)
+#endif
+
 DPT_ALWAYS_INLINE void max_pool_lanes(const dpt_pool_task *task, const dpt_patch *patch,
                                       int64_t output, int64_t channel, int64_t lanes) {
     const dpt_window *window = &task->window;
@@ -33,19 +42,61 @@ DPT_ALWAYS_INLINE void max_pool_lanes(const dpt_pool_task *task, const dpt_patch
     }
 }
 
-static void max_pool_job(const void *shared, dpt_job job) {
-    const dpt_pool_task task = *(const dpt_pool_task *)shared;
-    const int64_t channels = task.window.channels;
-    for (int64_t pixel = job.range.begin; pixel < job.range.end; pixel++) {
-        const dpt_patch patch = dpt_patch_at(&task.window, pixel);
-        int64_t channel = 0;
-        for (; channel + LANES <= channels; channel += LANES) {
-            max_pool_lanes(&task, &patch, pixel * channels, channel, LANES);
-        }
-        if (channel < channels) {
-            max_pool_lanes(&task, &patch, pixel * channels, channel, channels - channel);
+DPT_ALWAYS_INLINE void max_pool_backward_lanes(const dpt_pool_task *task, const dpt_patch *patch,
+                                               int64_t output, int64_t channel, int64_t lanes) {
+    const dpt_window *window = &task->window;
+    integer_vector winner = {0};
+    if (task->winner_type == DPT_U8) {
+        byte_vector bytes = {0};
+        memcpy(&bytes, (const uint8_t *)task->winners + output + channel, lanes);
+        winner = WIDEN(bytes);
+    } else {
+        memcpy(&winner, (const int32_t *)task->winners + output + channel, lanes * sizeof(int32_t));
+    }
+    const vector dy = load(task->from + output + channel, lanes);
+    for (int64_t row = patch->rows.begin; row < patch->rows.end; row++) {
+        const int64_t start = dpt_patch_offset(window, patch, row, 0) + channel;
+        for (int64_t column = patch->columns.begin; column < patch->columns.end; column++) {
+            float *dx = task->to + (start + column * window->channels);
+            const integer_vector won = winner == (int32_t)(row * window->width.kernel + column);
+            store(dx, load(dx, lanes) + pick(won, dy, (vector){0}), lanes);
         }
     }
+}
+
+/* Backward when there is an eraser. */
+DPT_ALWAYS_INLINE void max_pool_pixels(dpt_pool_task task, dpt_range pixels, dpt_eraser *eraser) {
+    const int64_t channels = task.window.channels;
+    dpt_patch patch = dpt_patch_at(&task.window, pixels.begin);
+    for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
+        if (eraser && patch.column == 0) {
+            dpt_erase_under(eraser, &task.window, &patch);
+        }
+        int64_t channel = 0;
+        for (; channel + LANES <= channels; channel += LANES) {
+            eraser ? max_pool_backward_lanes(&task, &patch, pixel * channels, channel, LANES)
+                   : max_pool_lanes(&task, &patch, pixel * channels, channel, LANES);
+        }
+        if (channel < channels) {
+            const int64_t lanes = channels - channel;
+            eraser ? max_pool_backward_lanes(&task, &patch, pixel * channels, channel, lanes)
+                   : max_pool_lanes(&task, &patch, pixel * channels, channel, lanes);
+        }
+        dpt_patch_advance(&task.window, &patch, pixel + 1);
+    }
+}
+
+static void max_pool_job(const void *shared, dpt_job job) {
+    max_pool_pixels(*(const dpt_pool_task *)shared, job.range, NULL);
+}
+
+static void max_pool_backward_job(const void *shared, dpt_job job) {
+    const dpt_pool_task *task = shared;
+    const int64_t outputs = dpt_window_outputs(&task->window);
+    dpt_eraser eraser = dpt_eraser_at(&task->window, task->to, job.range.begin);
+    max_pool_pixels(*task, (dpt_range){job.range.begin * outputs, job.range.end * outputs},
+                    &eraser);
+    dpt_erase_to(&eraser, &task->window, job.range.end, 0);
 }
 
 #endif

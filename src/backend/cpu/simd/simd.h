@@ -60,6 +60,14 @@ typedef struct dpt_pool_task {
     dpt_dtype winner_type;
 } dpt_pool_task;
 
+/* The windows of some output pixels, within one group of channels, as the rows of a matrix. */
+typedef struct dpt_unfolding {
+    const dpt_window *window;
+    dpt_range pixels;
+    int64_t group;
+    float *rows;
+} dpt_unfolding;
+
 /* Elements of one parameter. */
 typedef struct dpt_update_span {
     const dpt_update *update;
@@ -101,7 +109,11 @@ typedef struct dpt_simd {
     void (*gelu)(const float *x, const float *dy, float *result, dpt_range range);
     void (*dropout)(const dpt_mask *mask, const float *x, float *y, dpt_range range);
 
-    dpt_job_function *max_pool_job; /* over output pixels */
+    void (*unfold)(const dpt_unfolding *unfolding, const float *x);
+    void (*fold)(const dpt_unfolding *unfolding, float *dx); /* adds */
+
+    dpt_job_function *max_pool_job;          /* over output pixels */
+    dpt_job_function *max_pool_backward_job; /* over images */
     void (*update_span)(const dpt_update_span *span);
 } dpt_simd;
 

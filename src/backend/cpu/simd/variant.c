@@ -6,6 +6,7 @@
 #include "backend/cpu/simd/layer_norm_rows.h"
 #include "backend/cpu/simd/max_pool_pixels.h"
 #include "backend/cpu/simd/norm_rows.h"
+#include "backend/cpu/simd/unfold_rows.h"
 #include "backend/cpu/simd/update_span.h"
 #include "backend/cpu/simd/winograd_tiles.h"
 
@@ -35,6 +36,9 @@ const dpt_simd DPT_SIMD_TABLE = {
     .weigh_scores_backward = weigh_scores_backward,
     .gelu = gelu_span,
     .dropout = dropout_span,
+    .unfold = unfold,
+    .fold = fold,
     .max_pool_job = max_pool_job,
+    .max_pool_backward_job = max_pool_backward_job,
     .update_span = update_span,
 };

@@ -3,6 +3,9 @@
 #define DPT_BACKEND_CPU_SIMD_VECTOR_H
 
 #include <string.h>
+#if DPT_SIMD_LANES > 4
+#include <immintrin.h>
+#endif
 
 #include "backend/cpu/simd/simd.h"
 
@@ -15,21 +18,39 @@ typedef float unaligned_vector __attribute__((vector_size(sizeof(vector)), align
 
 #define UNROLLED _Pragma("GCC unroll 6")
 
+#if DPT_SIMD_LANES == 16
+#define FIRST_LANES(count) ((__mmask16)((1U << (count)) - 1))
+#define LOAD_FIRST(from, count) _mm512_maskz_loadu_ps(FIRST_LANES(count), from)
+#define STORE_FIRST(to, value, count) _mm512_mask_storeu_ps(to, FIRST_LANES(count), value)
+#elif DPT_SIMD_LANES == 8
+#define FIRST_LANES(count) ((__m256i)((integer_vector){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)(count)))
+#define LOAD_FIRST(from, count) _mm256_maskload_ps(from, FIRST_LANES(count))
+#define STORE_FIRST(to, value, count) _mm256_maskstore_ps(to, FIRST_LANES(count), value)
+#endif
+
 DPT_ALWAYS_INLINE vector load(const float *from, int64_t lanes) {
     if (lanes == LANES) {
         return *(const unaligned_vector *)from;
     }
+#ifdef LOAD_FIRST
+    return LOAD_FIRST(from, lanes);
+#else
     vector value = {0};
     memcpy(&value, from, lanes * sizeof *from);
     return value;
+#endif
 }
 
 DPT_ALWAYS_INLINE void store(float *to, vector value, int64_t lanes) {
     if (lanes == LANES) {
         *(unaligned_vector *)to = value;
-    } else {
-        memcpy(to, &value, lanes * sizeof *to);
+        return;
     }
+#ifdef STORE_FIRST
+    STORE_FIRST(to, value, lanes);
+#else
+    memcpy(to, &value, lanes * sizeof *to);
+#endif
 }
 
 /* `mask` is the result of a comparison. */
