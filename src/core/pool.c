@@ -45,6 +45,8 @@ struct dpt_block {
 typedef struct arena {
     dpt_pool_usage usage;
     segment *segments;
+    bool
+        had_old_garbage; /* at the last miss, a full collection made room and a minor one did not */
     dpt_block *free[SIZE_CLASSES]; /* by the position of the size's highest bit */
 } arena;
 
@@ -215,12 +217,28 @@ static dpt_block *grow(dpt_device *device, arena *arena, size_t bytes) {
     return recycle(block);
 }
 
+/* A full collection makes the batch in hand old, so that the next step would need another. A card
+ * waits for the host meanwhile, so there the pool grows instead of making two in a row. */
+static dpt_block *collect_for(dpt_device *device, arena *arena, size_t bytes) {
+    collector.collect(collector.state, false);
+    dpt_block *block = find_best_fit(arena, bytes);
+    if (!block && arena->had_old_garbage && !device->is_host) {
+        block = grow(device, arena, bytes);
+    }
+    arena->had_old_garbage = false;
+    if (!block) {
+        collector.collect(collector.state, true);
+        block = find_best_fit(arena, bytes);
+        arena->had_old_garbage = block != NULL;
+    }
+    return block;
+}
+
 static dpt_block *find_or_grow(dpt_device *device, arena *arena, size_t bytes) {
     dpt_block *block =
         device->is_uncached ? grow(device, arena, bytes) : find_best_fit(arena, bytes);
-    for (int full = 0; full <= 1 && !block && collector.collect; full++) {
-        collector.collect(collector.state, full);
-        block = find_best_fit(arena, bytes);
+    if (!block && collector.collect) {
+        block = collect_for(device, arena, bytes);
     }
     if (!block) {
         block = grow(device, arena, bytes);

@@ -119,6 +119,24 @@ static void the_pool_collects_before_it_grows(void **state) {
     discard(&device);
 }
 
+static void a_card_is_spared_two_full_collections_in_a_row(void **state) {
+    (void)state;
+    const size_t bytes = (size_t)6 * MEGABYTE;
+    dpt_device device = fresh_cpu((size_t)64 * MEGABYTE);
+    device.is_host = false;
+    garbage heap = {.old = allocate(&device, bytes)};
+    dpt_pool_set_collector((dpt_collector){collect, &heap});
+    heap.old = allocate(&device, bytes);
+    dpt_block *grown = allocate(&device, bytes);
+    assert_int_equal(heap.full, 1);
+    dpt_pool_free(allocate(&device, bytes));
+    dpt_pool_set_collector((dpt_collector){0});
+    assert_int_equal(heap.full, 2);
+    assert_int_equal(dpt_pool_measure(&device).held, 2 * bytes);
+    dpt_pool_free(grown);
+    discard(&device);
+}
+
 /* Streams that do only as much as a wait demands, so that a missing wait gives a wrong answer. */
 typedef struct queued {
     dpt_copy copy;
@@ -224,6 +242,7 @@ int main(void) {
         cmocka_unit_test(freed_blocks_split_and_merge),
         cmocka_unit_test(live_blocks_are_aligned_and_never_overlap),
         cmocka_unit_test(the_pool_collects_before_it_grows),
+        cmocka_unit_test(a_card_is_spared_two_full_collections_in_a_row),
         cmocka_unit_test(uploads_keep_their_order_on_a_late_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
