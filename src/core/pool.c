@@ -45,8 +45,7 @@ struct dpt_block {
 typedef struct arena {
     dpt_pool_usage usage;
     segment *segments;
-    bool
-        had_old_garbage; /* at the last miss, a full collection made room and a minor one did not */
+    bool had_old_garbage;          /* at the last miss, only a full collection made room */
     dpt_block *free[SIZE_CLASSES]; /* by the position of the size's highest bit */
 } arena;
 

@@ -5,7 +5,7 @@
 #include "dist/collectives.h"
 
 dpt_status dpt_ranks_share(const char *call, void *data, size_t bytes) {
-    return dpt_dist_broadcast(call, (dpt_buffer){data, (int64_t)bytes, DPT_WIRE_U8}, 0);
+    return dpt_dist_broadcast(call, (dpt_wire_buffer){data, (int64_t)bytes, DPT_WIRE_U8}, 0);
 }
 
 dpt_status dpt_ranks_share_status(const char *call, dpt_status status) {

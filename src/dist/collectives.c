@@ -64,7 +64,7 @@ dpt_status dpt_dist_barrier(const char *call) {
     return is_same ? DPT_OK : DPT_BAD_RANKS;
 }
 
-dpt_status dpt_dist_allreduce(const char *call, dpt_buffer buffer, dpt_combine combine) {
+dpt_status dpt_dist_allreduce(const char *call, dpt_wire_buffer buffer, dpt_combine combine) {
     if (dpt_dist_size() == 1) {
         return DPT_OK;
     }
@@ -82,7 +82,7 @@ dpt_status dpt_dist_allreduce(const char *call, dpt_buffer buffer, dpt_combine c
     return DPT_OK;
 }
 
-dpt_status dpt_dist_broadcast(const char *call, dpt_buffer buffer, int root) {
+dpt_status dpt_dist_broadcast(const char *call, dpt_wire_buffer buffer, int root) {
     if (dpt_dist_size() == 1) {
         return DPT_OK;
     }
@@ -101,7 +101,7 @@ dpt_status dpt_dist_broadcast(const char *call, dpt_buffer buffer, int root) {
 }
 
 /* `sizes` has room for a count and an offset for each rank. */
-static dpt_status gather(dpt_buffer mine, const int64_t *counts, void *all, int *sizes) {
+static dpt_status gather(dpt_wire_buffer mine, const int64_t *counts, void *all, int *sizes) {
     int *offsets = sizes + dpt_dist_size();
     int64_t total = 0;
     for (int rank = 0; rank < dpt_dist_size(); rank++) {
@@ -118,7 +118,8 @@ static dpt_status gather(dpt_buffer mine, const int64_t *counts, void *all, int 
     return dpt_world_wait(&request);
 }
 
-dpt_status dpt_dist_allgather(const char *call, dpt_buffer mine, const int64_t *counts, void *all) {
+dpt_status dpt_dist_allgather(const char *call, dpt_wire_buffer mine, const int64_t *counts,
+                              void *all) {
     if (dpt_dist_size() == 1) {
         memcpy(all, mine.data, bytes_of(mine.type, mine.count));
         return DPT_OK;

@@ -68,7 +68,7 @@ static dpt_status survey(const dpt_device *device, bool *is_possible) {
         return DPT_FAIL_NO_MEMORY();
     }
     const dpt_status status = dpt_dist_allgather(
-        "the survey of devices", (dpt_buffer){&mine, sizeof mine, DPT_WIRE_U8}, NULL, seats);
+        "the survey of devices", (dpt_wire_buffer){&mine, sizeof mine, DPT_WIRE_U8}, NULL, seats);
     *is_possible = status == DPT_OK && can_link(seats);
     free(seats);
     return status;
@@ -87,7 +87,8 @@ static dpt_status join(dpt_device *device) {
     if (dpt_dist_rank() == 0) {
         DPT_TRY(device->link->create_id(device, &id));
     }
-    DPT_TRY(dpt_dist_broadcast("the start of NCCL", (dpt_buffer){&id, sizeof id, DPT_WIRE_U8}, 0));
+    DPT_TRY(
+        dpt_dist_broadcast("the start of NCCL", (dpt_wire_buffer){&id, sizeof id, DPT_WIRE_U8}, 0));
     DPT_TRY(device->table->event_create(device, &state.event));
     DPT_TRY(device->link->join(device, &id, dpt_dist_rank(), dpt_dist_size()));
     on_exit(leave, NULL);

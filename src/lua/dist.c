@@ -47,7 +47,7 @@ static int gather_number(lua_State *L) {
     }
     wire_number *all = lua_newuserdatauv(L, dpt_dist_size() * sizeof *all, 0);
     dpt_lua_check(
-        L, dpt_dist_allgather(call, (dpt_buffer){&mine, sizeof mine, DPT_WIRE_U8}, NULL, all));
+        L, dpt_dist_allgather(call, (dpt_wire_buffer){&mine, sizeof mine, DPT_WIRE_U8}, NULL, all));
     lua_createtable(L, dpt_dist_size(), 0);
     for (int index = 0; index < dpt_dist_size(); index++) {
         if (all[index].is_integer) {
@@ -72,8 +72,8 @@ static int sum_numbers(lua_State *L) {
         lua_pop(L, 1);
     }
     call = lua_pushfstring(L, "%s (%I numbers)", call, (lua_Integer)count);
-    dpt_lua_check(
-        L, dpt_dist_allreduce(call, (dpt_buffer){numbers, count, DPT_WIRE_F64}, DPT_COMBINE_SUM));
+    dpt_lua_check(L, dpt_dist_allreduce(call, (dpt_wire_buffer){numbers, count, DPT_WIRE_F64},
+                                        DPT_COMBINE_SUM));
     for (int64_t index = 0; index < count; index++) {
         lua_pushnumber(L, numbers[index]);
         lua_rawseti(L, 2, index + 1);
@@ -87,12 +87,12 @@ static int broadcast_text(lua_State *L) {
     size_t own_length = 0;
     const char *own = luaL_checklstring(L, 2, &own_length);
     int64_t length = (int64_t)own_length;
-    dpt_lua_check(L, dpt_dist_broadcast(call, (dpt_buffer){&length, 1, DPT_WIRE_I64}, 0));
+    dpt_lua_check(L, dpt_dist_broadcast(call, (dpt_wire_buffer){&length, 1, DPT_WIRE_I64}, 0));
     char *text = lua_newuserdatauv(L, length, 0);
     if (dpt_dist_rank() == 0) {
         memcpy(text, own, length);
     }
-    dpt_lua_check(L, dpt_dist_broadcast(call, (dpt_buffer){text, length, DPT_WIRE_U8}, 0));
+    dpt_lua_check(L, dpt_dist_broadcast(call, (dpt_wire_buffer){text, length, DPT_WIRE_U8}, 0));
     lua_pushlstring(L, text, length);
     return 1;
 }

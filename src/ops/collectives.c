@@ -31,10 +31,10 @@ static dpt_status from_wire(const dpt_tensor *wire, const dpt_tensor *tensor) {
     return dpt_tensor_copy(tensor, &values);
 }
 
-static dpt_buffer buffer_of(const dpt_tensor *wire) {
+static dpt_wire_buffer buffer_of(const dpt_tensor *wire) {
     static const dpt_wire_type types[] = {
         [DPT_U8] = DPT_WIRE_U8, [DPT_I32] = DPT_WIRE_I32, [DPT_F32] = DPT_WIRE_F32};
-    return (dpt_buffer){dpt_tensor_data(wire), dpt_tensor_count(wire), types[wire->dtype]};
+    return (dpt_wire_buffer){dpt_tensor_data(wire), dpt_tensor_count(wire), types[wire->dtype]};
 }
 
 dpt_status dpt_tensor_allreduce(const char *name, const dpt_tensor *tensor, dpt_combine combine) {
@@ -67,7 +67,7 @@ static dpt_status gather(const char *name, const dpt_tensor *tensor, int64_t *co
     const description call = describe(name, tensor->dtype, &shape);
     DPT_SCOPED wire = {0};
     DPT_TRY(to_wire(tensor, &wire));
-    DPT_TRY(dpt_dist_allgather(call.text, (dpt_buffer){&rows, 1, DPT_WIRE_I64}, NULL, counts));
+    DPT_TRY(dpt_dist_allgather(call.text, (dpt_wire_buffer){&rows, 1, DPT_WIRE_I64}, NULL, counts));
     shape.dims[0] = 0;
     for (int rank = 0; rank < dpt_dist_size(); rank++) {
         shape.dims[0] += counts[rank];

@@ -9,8 +9,6 @@
 #include "ops/recompute.h"
 #include "ops/window.h"
 
-static double noted_flops;
-
 static struct rehearsal {
     dpt_device *device; /* NULL while it is off */
     double bytes_before;
@@ -25,12 +23,6 @@ bool dpt_rehearsal_is_on(void) {
 
 const dpt_device *dpt_rehearsal_device(const dpt_call *call) {
     return dpt_rehearsal_is_on() ? rehearsal.device : call->device;
-}
-
-double dpt_rehearsal_take_flops(void) {
-    const double flops = noted_flops;
-    noted_flops = 0;
-    return flops;
 }
 
 /* Some tensors are real even now: casts of weights, and those that a layer makes for itself. */
@@ -106,7 +98,6 @@ static dpt_status hold(dpt_node *node) {
 
 dpt_status dpt_rehearsal_note(dpt_node *node) {
     dpt_call *call = &node->call;
-    noted_flops += flops_of(call);
     if (!dpt_rehearsal_is_on()) {
         return DPT_OK;
     }

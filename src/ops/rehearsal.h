@@ -22,11 +22,8 @@ bool dpt_rehearsal_is_on(void);
 /* Where the call runs or, during a rehearsal, would run. */
 const dpt_device *dpt_rehearsal_device(const dpt_call *call);
 
-/* For dpt_op_apply: a call has been made. Outside a rehearsal, only its arithmetic is counted. */
+/* For dpt_op_apply: a call has been made. Outside a rehearsal it does nothing. */
 dpt_status dpt_rehearsal_note(dpt_node *node);
-
-/* The arithmetic of the calls that have been noted since it was last called. */
-double dpt_rehearsal_take_flops(void);
 
 /* Walks backward from the results of forward. */
 dpt_status dpt_rehearsal_backward(const dpt_tensor *outputs, int count, dpt_costs *costs);

@@ -87,8 +87,8 @@ end
 --- What no test here runs, each as `{ place, text }`, and the words of the commands that one does.
 local not_run, is_used = {}, {}
 
---- For each language, a function that makes a block's tests. A page's blocks share a folder, so each
---- may use what those before it made.
+--- For each language, a function that makes a block's tests. A page's blocks share a folder, so
+--- each may use what those before it made.
 local add_tests = {}
 
 function add_tests.text() end

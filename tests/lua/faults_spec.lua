@@ -176,8 +176,9 @@ describe("on this machine", function()
    it("make run gives mpirun what it needs as root and without ssh", function()
       local tools = files.temp_folder()
       files.write(tools .. "/id", "#!/bin/sh\necho 0\n")
+      -- Even a dry run carries out the line that calls make again.
       local script = [[chmod +x "$0/id"; make=$(command -v make)
-         PATH=$0 "$make" --dry-run --old-file=all run JOBS=1 MAKE=true]]
+         PATH=$0 "$make" --dry-run run JOBS=1 MAKE="$make --dry-run"]]
       local result = process.run({ "sh", "-c", script, tools }, { cwd = files.root })
       assert.matches("mpirun .*%-%-allow%-run%-as%-root %-%-mca plm_rsh_agent false", result.stdout)
    end)

@@ -94,9 +94,12 @@ describe("the layers", function()
    end)
 
    it("leave exiting to the command", function()
+      -- A forked helper's own end, and the end of a stalled job if MPI_Abort returns.
+      local ENDS_ITSELF = { ["dist/launcher.c"] = true, ["dist/watchdog.c"] = true }
       local faults = {}
       for _, source in ipairs(sources("", {})) do
          local code = source.text:gsub("/%*.-%*/", "")
+         code = ENDS_ITSELF[source.path] and code:gsub(" _exit%(", "", 1) or code
          for _, name in ipairs { "exit", "_exit", "_Exit", "quick_exit", "abort", "assert" } do
             if layer_of(source.path) ~= "cli" and code:find("%f[%w_]" .. name .. "%(") then
                faults[#faults + 1] = ("%s calls %s"):format(source.path, name)

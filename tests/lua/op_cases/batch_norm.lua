@@ -50,7 +50,8 @@ local function normalise(x, scale, shift, moving_mean, moving_variance, residual
    local momentum = options.momentum or 0.99
    local function moved(moving, batch)
       return array.map(moving, function(value, channel)
-         return momentum * value + (1 - momentum) * batch[channel]
+         local is_finite = stage.variance[channel] < math.huge
+         return is_finite and momentum * value + (1 - momentum) * batch[channel] or value
       end)
    end
    return stage.y,
