@@ -20,6 +20,9 @@ enum {
     /* Small blocks die when the collector gets to them, and would pin holes among large ones. */
     SMALL_LIMIT = MEGABYTE / 4,
     SMALL_SEGMENT = 32 * MEGABYTE,
+    /* Filling a block this large takes far longer than a collection. */
+    HUGE_BLOCK = 64 * MEGABYTE,
+    HUGE_SHARE = 4,
     SIZE_CLASSES = 64,
 };
 
@@ -234,6 +237,10 @@ static dpt_block *collect_for(dpt_device *device, arena *arena, size_t bytes) {
 }
 
 static dpt_block *find_or_grow(dpt_device *device, arena *arena, size_t bytes) {
+    /* Dead batches would push such a block along, and leave holes too small for the next. */
+    if (device->is_host && bytes >= HUGE_BLOCK && bytes >= arena->usage.held / HUGE_SHARE) {
+        dpt_pool_collect();
+    }
     dpt_block *block =
         device->is_uncached ? grow(device, arena, bytes) : find_best_fit(arena, bytes);
     if (!block && collector.collect) {

@@ -1,5 +1,5 @@
 /* Sends what rank 0 has found to the other ranks. Both are collective, and `call` is as for
- * dist/collectives.h, whose dpt_buffer is not that of this folder. */
+ * dist/collectives.h. */
 #ifndef DPT_DATA_RANKS_H
 #define DPT_DATA_RANKS_H
 
