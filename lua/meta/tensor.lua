@@ -92,6 +92,7 @@
 ---@field dilation? dpt.Pair 1 by default
 ---@field groups? integer 1 by default
 ---@field padding? dpt.Padding "valid" by default
+---@field max_pool? boolean gives the 2x2 `max_pool` of the result, in less time and memory
 
 ---@class dpt.PoolOptions
 ---@field kernel? dpt.Pair 2 by default

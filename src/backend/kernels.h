@@ -55,6 +55,11 @@ typedef struct dpt_window {
     int64_t batch, channels, filters, groups;
 } dpt_window;
 
+/* A result of max pooling or its gradient, and the winners as `max_pool` has them. */
+typedef struct dpt_pooled {
+    const dpt_tensor *values, *winners;
+} dpt_pooled;
+
 /* The rows of batch norm's small tensors, each [rows, channels]. */
 enum {
     DPT_MOMENT_COUNT,
@@ -175,6 +180,15 @@ typedef struct dpt_kernels {
     dpt_status (*convolve_backward)(const dpt_window *window, const dpt_tensor *x,
                                     const dpt_tensor *weight, const dpt_tensor *dy,
                                     const dpt_target *dx, const dpt_target *dweight);
+
+    /* Optional, and in f32: `convolve` and then a 2x2 `max_pool`, with no tensor between them. */
+    bool (*can_convolve_pooled)(const dpt_window *window, bool wants_dx);
+    dpt_status (*convolve_pooled)(const dpt_window *window, const dpt_tensor *x,
+                                  const dpt_tensor *weight, const dpt_tensor *bias,
+                                  const dpt_pooled *y);
+    dpt_status (*convolve_pooled_backward)(const dpt_window *window, const dpt_tensor *x,
+                                           const dpt_tensor *weight, const dpt_pooled *dy,
+                                           const dpt_target *dx, const dpt_target *dweight);
 
     /* Padded cells are ignored. `winners` is optional and shaped as y: the first cell of each
      * window to hold its maximum, as u8, or as i32 for windows of over 256 cells. */

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "backend/cpu/conv.h"
 #include "core/pool.h"
 #include "ops/catalog.h"
 #include "ops/recompute.h"
@@ -64,15 +63,14 @@ static double widened(const dpt_tensor *tensor) {
     return is_widened ? (double)dpt_tensor_count(tensor) * sizeof(float) : 0;
 }
 
-/* For the tensors that the call holds. A card's libraries do not say theirs without a plan. */
+/* For the tensors that the call holds. */
 static double scratch_of(dpt_call *call, bool is_backward) {
     double bytes = widened(&call->output);
     for (int index = 0; index < call->input_count; index++) {
         bytes += widened(dpt_call_input(call, index));
     }
-    if (call->op == &dpt_op_conv2d && rehearsal.device->is_host) {
-        const dpt_window_settings *settings = dpt_call_settings(call);
-        bytes += dpt_cpu_conv_scratch_bytes(&settings->window, is_backward);
+    if (call->op == &dpt_op_conv2d) {
+        bytes += dpt_conv_scratch_bytes(call, rehearsal.device, is_backward);
     }
     return call->op->forward ? bytes : 0;
 }
@@ -96,6 +94,11 @@ static dpt_status hold(dpt_node *node) {
     return DPT_OK;
 }
 
+static bool keeps_winners(dpt_call *call) {
+    const dpt_window_settings *settings = dpt_call_settings(call);
+    return call->op == &dpt_op_max_pool || (call->op == &dpt_op_conv2d && settings->max_pool);
+}
+
 dpt_status dpt_rehearsal_note(dpt_node *node) {
     dpt_call *call = &node->call;
     if (!dpt_rehearsal_is_on()) {
@@ -103,7 +106,7 @@ dpt_status dpt_rehearsal_note(dpt_node *node) {
     }
     rehearsal.costs.forward_flops += flops_of(call);
     /* The one thing of an activation's size that a forward function makes to keep. */
-    if (call->op == &dpt_op_max_pool && call->is_recorded && !call->kernels) {
+    if (keeps_winners(call) && call->is_recorded && !call->kernels) {
         DPT_TRY(dpt_tensor_create(&call->saved, call->device, DPT_U8, &call->output.shape));
     }
     note_peak(scratch_of(call, false));

@@ -9,6 +9,7 @@ typedef struct dpt_window_settings {
     int64_t kernel[2], stride[2], dilation[2];
     int64_t groups;
     dpt_padding padding;
+    bool max_pool; /* a convolution's result is pooled, 2x2 */
     dpt_window window; /* worked out from the rest */
 } dpt_window_settings;
 
@@ -20,5 +21,8 @@ dpt_status dpt_check_per_channel(const dpt_call *call, int input, int64_t channe
 
 /* Slides the window in the call's settings over its first input, and sets the output's shape. */
 dpt_status dpt_plan_window(dpt_call *call, int64_t filters);
+
+/* The bytes that a convolution takes on `device` besides its arguments and its result. */
+double dpt_conv_scratch_bytes(dpt_call *call, const dpt_device *device, bool is_backward);
 
 #endif

@@ -61,7 +61,7 @@ endforeach()
 # them each kernel meets both thread orders, both priorities and both kinds of pool.
 set(one_way DPTLUA_TEST_DEVICE=cuda STAND_IN_PRIORITY=compute EMULATOR_ORDER=forward)
 set(other_way DPTLUA_TEST_DEVICE=cuda STAND_IN_PRIORITY=reduce EMULATOR_ORDER=reverse)
-foreach(name ops_table_spec ops_dropout_spec ops_optimizer_spec)
+foreach(name ops_table_spec ops_dropout_spec ops_optimizer_spec ops_pooled_conv_spec)
   dptlua_add_stand_in_test(${name} ${spec_folder}/${name}.lua ${one_way} DPTLUA_POOL=exact)
 endforeach()
 foreach(name bf16_table_spec ops_parity_spec losses_spec tuning_spec)

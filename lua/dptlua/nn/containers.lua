@@ -1,5 +1,5 @@
---- Layers made of layers. They fuse batch norm with the sum and ReLU after it, and free what passes
---- between built-in layers at once, since no script can have seen it.
+--- Layers made of layers. They fuse batch norm with the sum and ReLU after it and convolution with
+--- pooling, and free what passes between built-in layers at once, since no script can have seen it.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local folding = require "dptlua.nn.folding"
@@ -105,6 +105,50 @@ local function advance(flow, layer, ...)
    end
 end
 
+---@param size integer|integer[]
+---@return boolean
+local function is_two(size)
+   return size == 2 or type(size) == "table" and size[1] == 2 and size[2] == 2
+end
+
+--- Whether a layer is the max pooling that conv2d can do itself.
+---@param layer dpt.Module?
+---@return boolean
+local function is_plain_pooling(layer)
+   if not can_fuse(layer, "MaxPool") then
+      return false
+   end
+   local settings = (layer --[[@as dpt.Layer]]).settings
+   return is_two(settings.kernel) and is_two(settings.stride or 2) and settings.padding == "valid"
+end
+
+--- Sends the flow through a layer, and through those of the next two that it can fuse with. ReLU
+--- and max pooling give the same values and gradients in either order, so pooling goes first.
+---@param flow dpt.Flow
+---@param first dpt.Module
+---@param second dpt.Module?
+---@param third dpt.Module?
+---@return integer layers that are done
+local function advance_fused(flow, first, second, third)
+   local has_relu = can_fuse(second, "ReLU")
+   if has_relu and (can_fuse(first, "BatchNorm") or can_fuse(first, "Residual")) then
+      advance(flow, first, true)
+      return 2
+   elseif can_fuse(first, "Conv2d") and is_plain_pooling(has_relu and third or second) then
+      advance(flow, first, true)
+      if has_relu then
+         advance(flow, second --[[@as dpt.Module]])
+      end
+      return has_relu and 3 or 2
+   elseif second and can_fuse(first, "ReLU") and can_fuse(second, "MaxPool") then
+      advance(flow, second)
+      advance(flow, first)
+      return 2
+   end
+   advance(flow, first)
+   return 1
+end
+
 --- Runs a container's layers from the first to `last`.
 ---@param container dpt.Sequential
 ---@param last integer
@@ -113,21 +157,7 @@ end
 local function run(container, last, x)
    local flow, index = { value = x, is_private = false }, 1
    while index <= last do
-      local layer = container[index]
-      local takes_relu = can_fuse(layer, "BatchNorm") or can_fuse(layer, "Residual")
-      local following = index < last and container[index + 1] or nil
-      if takes_relu and can_fuse(following, "ReLU") then
-         advance(flow, layer, true)
-         index = index + 2
-      elseif can_fuse(layer, "ReLU") and following and can_fuse(following, "MaxPool") then
-         -- Either order gives the same values and gradients, and this one leaves ReLU fewer.
-         advance(flow, following)
-         advance(flow, layer)
-         index = index + 2
-      else
-         advance(flow, layer)
-         index = index + 1
-      end
+      index = index + advance_fused(flow, table.unpack(container, index, math.min(index + 2, last)))
    end
    return flow
 end

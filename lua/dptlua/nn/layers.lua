@@ -43,14 +43,16 @@ function Conv2d:build(shape)
 end
 
 ---@param x dpt.Tensor
+---@param max_pool boolean? from a container that fuses the pooling after the layer
 ---@return dpt.Tensor
-function Conv2d:forward(x)
+function Conv2d:forward(x, max_pool)
    local settings = self.settings
    return ops.conv2d(x, self.weight, self.bias, {
       stride = settings.stride,
       dilation = settings.dilation,
       groups = settings.groups,
       padding = settings.padding,
+      max_pool = max_pool,
    })
 end
 

@@ -14,27 +14,71 @@ static const dpt_conv_algorithm *choose(const dpt_window *window) {
     return &dpt_conv_im2col;
 }
 
-dpt_status dpt_cpu_convolve(const dpt_window *window, const dpt_tensor *x, const dpt_tensor *weight,
-                            const dpt_tensor *bias, const dpt_tensor *y) {
+static const dpt_conv_algorithm *choose_for(const dpt_conv *conv) {
+    const bool is_first_layer = conv->is_pooled && dpt_conv_first_layer.suits(&conv->window);
+    return is_first_layer ? &dpt_conv_first_layer : choose(&conv->window);
+}
+
+bool dpt_cpu_can_convolve_pooled(const dpt_window *window, bool wants_dx) {
+    return choose(window) == &dpt_conv_winograd ||
+           (dpt_conv_first_layer.suits(window) && !wants_dx);
+}
+
+/* These two pool unless there are no `winners` at all, not even empty ones. */
+dpt_status dpt_cpu_convolve_pooled(const dpt_window *window, const dpt_tensor *x,
+                                   const dpt_tensor *weight, const dpt_tensor *bias,
+                                   const dpt_pooled *y) {
     const dpt_conv conv = {.window = *window,
                            .x = dpt_tensor_data(x),
                            .weight = dpt_tensor_data(weight),
                            .bias = dpt_tensor_data(bias),
-                           .y = dpt_tensor_data(y)};
-    return window->batch > 0 ? choose(window)->forward(&conv) : DPT_OK;
+                           .y = dpt_tensor_data(y->values),
+                           .is_pooled = y->winners != NULL,
+                           .winners = y->winners ? dpt_tensor_data(y->winners) : NULL};
+    return window->batch > 0 ? choose_for(&conv)->forward(&conv) : DPT_OK;
+}
+
+dpt_status dpt_cpu_convolve_pooled_backward(const dpt_window *window, const dpt_tensor *x,
+                                            const dpt_tensor *weight, const dpt_pooled *dy,
+                                            const dpt_target *dx, const dpt_target *dweight) {
+    const dpt_conv conv = {.window = *window,
+                           .x = dpt_tensor_data(x),
+                           .weight = dpt_tensor_data(weight),
+                           .dy = dpt_tensor_data(dy->values),
+                           .dx = dpt_tensor_data(&dx->tensor),
+                           .is_dx_blank = !dx->accumulate,
+                           .dweight = dpt_cpu_open_target(dweight),
+                           .is_pooled = dy->winners != NULL,
+                           .winners = dy->winners ? dpt_tensor_data(dy->winners) : NULL};
+    const bool has_work = window->batch > 0 && (conv.dx || conv.dweight);
+    return has_work ? choose_for(&conv)->backward(&conv) : DPT_OK;
+}
+
+dpt_status dpt_cpu_convolve(const dpt_window *window, const dpt_tensor *x, const dpt_tensor *weight,
+                            const dpt_tensor *bias, const dpt_tensor *y) {
+    return dpt_cpu_convolve_pooled(window, x, weight, bias, &(dpt_pooled){y, NULL});
 }
 
 dpt_status dpt_cpu_convolve_backward(const dpt_window *window, const dpt_tensor *x,
                                      const dpt_tensor *weight, const dpt_tensor *dy,
                                      const dpt_target *dx, const dpt_target *dweight) {
-    const dpt_conv conv = {.window = *window,
-                           .x = dpt_tensor_data(x),
-                           .weight = dpt_tensor_data(weight),
-                           .dy = dpt_tensor_data(dy),
-                           .dx = dpt_tensor_data(&dx->tensor),
-                           .is_dx_blank = !dx->accumulate,
-                           .dweight = dpt_cpu_open_target(dweight)};
-    return window->batch > 0 ? choose(window)->backward(&conv) : DPT_OK;
+    return dpt_cpu_convolve_pooled_backward(window, x, weight, &(dpt_pooled){dy, NULL}, dx,
+                                            dweight);
+}
+
+void dpt_conv_turn_weights(const dpt_conv *conv, bool by_channel, float *turned) {
+    const dpt_window *window = &conv->window;
+    const int64_t taps = dpt_window_cells(window);
+    const int64_t tap_step = (by_channel ? 1 : window->channels) * window->filters;
+    const int64_t channel_step = (by_channel ? taps : 1) * window->filters;
+    const float *weight = conv->weight;
+    for (int64_t filter = 0; filter < window->filters; filter++) {
+        for (int64_t tap = 0; tap < taps; tap++) {
+            for (int64_t channel = 0; channel < window->channels; channel++) {
+                turned[tap * tap_step + channel * channel_step + filter] = *weight++;
+            }
+        }
+    }
 }
 
 double dpt_cpu_conv_scratch_bytes(const dpt_window *window, bool is_backward) {

@@ -37,12 +37,8 @@ typedef struct winograd_task {
     bool is_u_turned; /* it has a row for each channel, so small products need not transpose it */
 } winograd_task;
 
-static bool is_plain_3x3(const dpt_extent *extent) {
-    return extent->kernel == 3 && extent->stride == 1 && extent->dilation == 1;
-}
-
 static bool suits(const dpt_window *window) {
-    return is_plain_3x3(&window->height) && is_plain_3x3(&window->width) && window->groups == 1 &&
+    return dpt_conv_is_plain_3x3(window) &&
            window->channels >= MIN_CHANNELS && window->filters >= MIN_CHANNELS;
 }
 
@@ -88,8 +84,15 @@ static dpt_tile_row tile_row(const winograd_task *task, int64_t index, const flo
         .count = task->tiles_across,
         .planes = from_row(is_input ? task->v : task->m, index * task->tiles_across),
     };
-    tiles.image =
-        (float *)tensor + row / task->tiles_down * tiles.height * tiles.width * tiles.channels;
+    if (!is_input && task->conv->is_pooled) {
+        tiles.is_pooled = true;
+        tiles.height /= DPT_POOL;
+        tiles.width /= DPT_POOL;
+        tiles.top /= DPT_POOL;
+    }
+    const int64_t start = row / task->tiles_down * tiles.height * tiles.width * tiles.channels;
+    tiles.image = (float *)tensor + start;
+    tiles.winners = tiles.is_pooled && task->conv->winners ? task->conv->winners + start : NULL;
     return tiles;
 }
 
@@ -277,18 +280,6 @@ static double scratch_floats(const dpt_window *window, bool is_backward) {
                      (is_backward ? 1 + sets : 1) * pairs);
 }
 
-/* Makes them [channels, 3, 3, filters]. */
-static void turn_weights(const dpt_conv *conv, float *turned) {
-    const float *weight = conv->weight;
-    for (int64_t filter = 0; filter < conv->window.filters; filter++) {
-        for (int64_t tap = 0; tap < TAPS; tap++) {
-            for (int64_t channel = 0; channel < conv->window.channels; channel++) {
-                turned[(channel * TAPS + tap) * conv->window.filters + filter] = *weight++;
-            }
-        }
-    }
-}
-
 static dpt_status transform_weights(winograd_task *task, dpt_tensor *memory) {
     const dpt_window *window = &task->conv->window;
     int64_t rows = window->filters;
@@ -296,7 +287,7 @@ static dpt_status transform_weights(winograd_task *task, dpt_tensor *memory) {
     DPT_SCOPED turned = {0};
     if (task->is_u_turned) {
         DPT_TRY(dpt_cpu_scratch(&turned, window->channels * TAPS * window->filters));
-        turn_weights(task->conv, dpt_tensor_data(&turned));
+        dpt_conv_turn_weights(task->conv, true, dpt_tensor_data(&turned));
         rows = window->channels;
         weights.values = dpt_tensor_data(&turned);
         weights.width = window->filters;

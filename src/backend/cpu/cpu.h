@@ -62,6 +62,13 @@ dpt_status dpt_cpu_convolve(const dpt_window *window, const dpt_tensor *x, const
 dpt_status dpt_cpu_convolve_backward(const dpt_window *window, const dpt_tensor *x,
                                      const dpt_tensor *weight, const dpt_tensor *dy,
                                      const dpt_target *dx, const dpt_target *dweight);
+bool dpt_cpu_can_convolve_pooled(const dpt_window *window, bool wants_dx);
+dpt_status dpt_cpu_convolve_pooled(const dpt_window *window, const dpt_tensor *x,
+                                   const dpt_tensor *weight, const dpt_tensor *bias,
+                                   const dpt_pooled *y);
+dpt_status dpt_cpu_convolve_pooled_backward(const dpt_window *window, const dpt_tensor *x,
+                                            const dpt_tensor *weight, const dpt_pooled *dy,
+                                            const dpt_target *dx, const dpt_target *dweight);
 dpt_status dpt_cpu_max_pool(const dpt_window *window, const dpt_tensor *x, const dpt_tensor *y,
                             const dpt_tensor *winners);
 dpt_status dpt_cpu_max_pool_backward(const dpt_window *window, const dpt_tensor *winners,

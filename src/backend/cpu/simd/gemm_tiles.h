@@ -18,8 +18,6 @@ enum {
         64, /* rows this close together neither collide in the cache nor outrun the prefetcher */
 };
 
-#define FULLY_UNROLLED _Pragma("GCC unroll 16")
-
 #if DPT_SIMD_LANES == 16
 #define ZIP_FROM(n)                                                                                \
     n, n + 16, n + 1, n + 17, n + 2, n + 18, n + 3, n + 19, n + 4, n + 20, n + 5, n + 21, n + 6,   \
@@ -126,11 +124,10 @@ static void pack_transposed_a(part a, float *packed) {
 }
 
 typedef struct tile {
-    const float *a[TILE_ROWS]; /* rows beyond `rows` repeat the last, and are not stored */
-    const float *b;
+    const float *a, *b;
     float *c;
     const float *start; /* what the sums are added to: c, the bias or NULL */
-    int64_t a_step, b_step, c_stride, start_stride;
+    int64_t a_stride, a_step, b_step, c_stride, start_stride;
     int64_t rows, columns, depth;
 } tile;
 
@@ -152,9 +149,9 @@ DPT_ALWAYS_INLINE void store_tile(const tile *at, vector sums[TILE_ROWS][TILE_VE
 
 DPT_ALWAYS_INLINE void multiply_tile(const tile *at, int vectors, int64_t a_step) {
     vector sums[TILE_ROWS][TILE_VECTORS];
-    const float *a[TILE_ROWS];
+    const float *a[TILE_ROWS]; /* rows beyond `rows` repeat the last, and are not stored */
     UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
-        a[row] = at->a[row];
+        a[row] = row == 0 ? at->a : a[row - 1] + (row < at->rows ? at->a_stride : 0);
         UNROLLED for (int64_t index = 0; index < vectors; index++) {
             sums[row][index] = (vector){0};
             __builtin_prefetch(at->c + row * at->c_stride + index * LANES, 1, 2);
@@ -216,19 +213,16 @@ static bool packs_b(const dpt_gemm *gemm) {
 static void multiply_block(const dpt_gemm *block, const dpt_gemm_room *room) {
     const bool is_packed = packs_a(block);
     const bool is_b_packed = packs_b(block);
-    const int64_t a_stride = block->a.transposed ? 1 : block->a.stride;
     tile at = {.depth = block->depth,
+               .a_stride = block->a.transposed ? 1 : block->a.stride,
                .a_step = is_packed ? PACKED_ROWS : block->a.stride,
                .b_step = is_b_packed ? PANEL : block->b.stride,
                .c_stride = block->c_stride,
                .start_stride = block->accumulate ? block->c_stride : 0};
     for (int64_t first = 0; first < block->rows; first += TILE_ROWS) {
-        const float *a = is_packed ? room->a + first / TILE_ROWS * PACKED_ROWS * block->depth
-                                   : block->a.data + first * a_stride;
+        at.a = is_packed ? room->a + first / TILE_ROWS * PACKED_ROWS * block->depth
+                                   : block->a.data + first * at.a_stride;
         at.rows = dpt_min(TILE_ROWS, block->rows - first);
-        for (int row = 0; row < TILE_ROWS; row++) {
-            at.a[row] = a + dpt_min(row, at.rows - 1) * a_stride;
-        }
         for (int64_t column = 0; column < block->columns; column += PANEL) {
             at.columns = dpt_min(PANEL, block->columns - column);
             at.b = is_b_packed ? room->b + column * block->depth : block->b.data + column;
@@ -242,7 +236,7 @@ static void multiply_block(const dpt_gemm *block, const dpt_gemm_room *room) {
 
 /* The size of the nearly equal runs, each a `multiple` and at most `most`, that cover `total`. */
 DPT_ALWAYS_INLINE int64_t even_run(int64_t total, int64_t most, int64_t multiple) {
-    return dpt_round_up(dpt_ceil_div(total, dpt_ceil_div(total, most)), multiple);
+    return total <= most ? total : dpt_round_up(dpt_ceil_div(total, dpt_ceil_div(total, most)), multiple);
 }
 
 /* For rows and a depth that the room can hold. */

@@ -2,19 +2,8 @@
 #ifndef DPT_BACKEND_CPU_SIMD_MAX_POOL_PIXELS_H
 #define DPT_BACKEND_CPU_SIMD_MAX_POOL_PIXELS_H
 
-#include "backend/cpu/simd/vector.h"
+#include "backend/cpu/simd/winners.h"
 #include "backend/cpu/window.h"
-
-typedef uint8_t byte_vector __attribute__((vector_size(LANES)));
-
-/* GCC 12 would widen the bytes one at a time. */
-#if DPT_SIMD_LANES == 16
-#define WIDEN(bytes) ((integer_vector)_mm512_cvtepu8_epi32((__m128i)(bytes)))
-#elif DPT_SIMD_LANES == 8
-#define WIDEN(bytes) ((integer_vector)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)(bytes))))
-#else
-#define WIDEN(bytes) __builtin_convertvector(bytes, integer_vector)
-#endif
 
 DPT_ALWAYS_INLINE void max_pool_lanes(const dpt_pool_task *task, const dpt_patch *patch,
                                       int64_t output, int64_t channel, int64_t lanes) {
@@ -27,16 +16,14 @@ DPT_ALWAYS_INLINE void max_pool_lanes(const dpt_pool_task *task, const dpt_patch
         const int64_t start = dpt_patch_offset(window, patch, row, 0) + channel;
         for (int64_t column = patch->columns.begin; column < patch->columns.end; column++) {
             const vector value = load(task->from + (start + column * window->channels), lanes);
-            /* As dpt_outranks: only NaN fails to be at most infinity. */
-            const integer_vector wins = ~(value <= best) & (best <= INFINITY);
+            const integer_vector wins = outranks(value, best);
             best = pick(wins, value, best);
             winner = choose(wins, zero + (int32_t)(row * window->width.kernel + column), winner);
         }
     }
     store(task->to + output + channel, best, lanes);
     if (task->winners && task->winner_type == DPT_U8) {
-        const byte_vector bytes = __builtin_convertvector(winner, byte_vector);
-        memcpy((uint8_t *)task->winners + output + channel, &bytes, lanes);
+        store_winners((uint8_t *)task->winners + output + channel, winner, lanes);
     } else if (task->winners) {
         memcpy((int32_t *)task->winners + output + channel, &winner, lanes * sizeof(int32_t));
     }
@@ -47,9 +34,7 @@ DPT_ALWAYS_INLINE void max_pool_backward_lanes(const dpt_pool_task *task, const 
     const dpt_window *window = &task->window;
     integer_vector winner = {0};
     if (task->winner_type == DPT_U8) {
-        byte_vector bytes = {0};
-        memcpy(&bytes, (const uint8_t *)task->winners + output + channel, lanes);
-        winner = WIDEN(bytes);
+        winner = load_winners((const uint8_t *)task->winners + output + channel, lanes);
     } else {
         memcpy(&winner, (const int32_t *)task->winners + output + channel, lanes * sizeof(int32_t));
     }

@@ -25,7 +25,20 @@ typedef struct dpt_tile_row {
     int64_t top, left; /* of the first tile; tiles may hang over any edge */
     int64_t count;
     dpt_planes planes;
+    bool is_pooled; /* the image has a cell for each 2x2 of a tile's */
+    uint8_t *winners;
 } dpt_tile_row;
+
+/* One line of a pooled 3x3 convolution of 1 or 3 channels. */
+enum { DPT_POOL = 2, DPT_FIRST_LAYER_ROWS = 4, DPT_FIRST_LAYER_PIXELS = 3 };
+typedef struct dpt_first_layer_line {
+    const float *rows; /* the padded input under it, wide enough for a multiple of those pixels */
+    int64_t row_stride, channels, filters, pixels;
+    float *weights; /* or their gradient, which is added to: [3, 3, channels, filters] */
+    const float *bias;
+    float *values; /* y or dy */
+    uint8_t *winners;
+} dpt_first_layer_line;
 
 /* Backward computes dx = scale * (masked dy - offset - (x - mean) * slope). */
 typedef struct dpt_norm_task {
@@ -108,6 +121,9 @@ typedef struct dpt_simd {
     /* Of elements in `range`. Without dy the value, and with it the gradient. */
     void (*gelu)(const float *x, const float *dy, float *result, dpt_range range);
     void (*dropout)(const dpt_mask *mask, const float *x, float *y, dpt_range range);
+
+    void (*first_layer)(const dpt_first_layer_line *line);
+    void (*first_layer_backward)(const dpt_first_layer_line *line);
 
     void (*unfold)(const dpt_unfolding *unfolding, const float *x);
     void (*fold)(const dpt_unfolding *unfolding, float *dx); /* adds */

@@ -2,6 +2,7 @@
  * DPT_SIMD_NAME and DPT_SIMD_LANES, and turns on the instructions to match. */
 #include "backend/cpu/simd/attention_rows.h"
 #include "backend/cpu/simd/dropout_span.h"
+#include "backend/cpu/simd/first_layer_line.h"
 #include "backend/cpu/simd/gelu_span.h"
 #include "backend/cpu/simd/layer_norm_rows.h"
 #include "backend/cpu/simd/max_pool_pixels.h"
@@ -36,6 +37,8 @@ const dpt_simd DPT_SIMD_TABLE = {
     .weigh_scores_backward = weigh_scores_backward,
     .gelu = gelu_span,
     .dropout = dropout_span,
+    .first_layer = first_layer,
+    .first_layer_backward = first_layer_backward,
     .unfold = unfold,
     .fold = fold,
     .max_pool_job = max_pool_job,

@@ -17,6 +17,7 @@ typedef uint32_t bit_vector __attribute__((vector_size(sizeof(vector))));
 typedef float unaligned_vector __attribute__((vector_size(sizeof(vector)), aligned(sizeof(float))));
 
 #define UNROLLED _Pragma("GCC unroll 6")
+#define FULLY_UNROLLED _Pragma("GCC unroll 16")
 
 #if DPT_SIMD_LANES == 16
 #define FIRST_LANES(count) ((__mmask16)((1U << (count)) - 1))

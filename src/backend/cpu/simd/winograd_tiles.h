@@ -2,7 +2,7 @@
 #ifndef DPT_BACKEND_CPU_SIMD_WINOGRAD_TILES_H
 #define DPT_BACKEND_CPU_SIMD_WINOGRAD_TILES_H
 
-#include "backend/cpu/simd/vector.h"
+#include "backend/cpu/simd/winners.h"
 
 enum { TILE = DPT_WINOGRAD_TILE, SIDE = DPT_WINOGRAD_SIDE, KERNEL = 3 };
 
@@ -189,16 +189,81 @@ DPT_ALWAYS_INLINE void planes_to_tiles(tile_pass pass, const dpt_tile_row *tiles
     }
 }
 
+/* Between a tile's cells, for one vector of channels, and those of its 2x2 windows that the pooled
+ * image has. */
+DPT_ALWAYS_INLINE void exchange_pooled(const dpt_tile_row *tiles, int64_t tile,
+                                       vector cells[TILE][TILE], bool is_backward, int64_t channel,
+                                       int64_t lanes) {
+    UNROLLED for (int top = 0; top < TILE; top += DPT_POOL) {
+        UNROLLED for (int left = 0; left < TILE; left += DPT_POOL) {
+            const int64_t row = tiles->top + top / DPT_POOL;
+            const int64_t column = (tile * TILE + left) / DPT_POOL;
+            const int64_t offset = (row * tiles->width + column) * tiles->channels + channel;
+            const bool is_inside = row < tiles->height && column < tiles->width;
+            if (is_backward) {
+                const vector dy = is_inside ? load(tiles->image + offset, lanes) : (vector){0};
+                const integer_vector winner =
+                    is_inside ? load_winners(tiles->winners + offset, lanes) : (integer_vector){0};
+                UNROLLED for (int cell = 0; cell < POOL_CELLS; cell++) {
+                    cells[top + cell / DPT_POOL][left + cell % DPT_POOL] =
+                        pick(winner == cell, dy, (vector){0});
+                }
+            } else if (is_inside) {
+                const vector window[POOL_CELLS] = {cells[top][left], cells[top][left + 1],
+                                                   cells[top + 1][left], cells[top + 1][left + 1]};
+                store_pooled(window, tiles->image, tiles->winners, offset, lanes);
+            }
+        }
+    }
+}
+
+DPT_ALWAYS_INLINE void transform_pooled_lanes(const dpt_tile_row *tiles, int64_t tile,
+                                              tile_pass pass, int64_t channel, int64_t lanes) {
+    vector cells[TILE][TILE] = {0};
+    const grid own = {(float *)cells, -channel, (int64_t)TILE * LANES, LANES, {0, TILE}, {0, TILE}};
+    const bool is_backward = pass.which == A;
+    pass.from = is_backward ? own : plane_grid(tiles->planes, tile);
+    pass.to = is_backward ? plane_grid(tiles->planes, tile) : own;
+    if (is_backward) {
+        exchange_pooled(tiles, tile, cells, true, channel, lanes);
+    }
+    transform_lanes(&pass, channel, lanes, true);
+    if (!is_backward) {
+        exchange_pooled(tiles, tile, cells, false, channel, lanes);
+    }
+}
+
+DPT_ALWAYS_INLINE void transform_pooled(tile_pass pass, const dpt_tile_row *tiles) {
+    for (int64_t tile = 0; tile < tiles->count; tile++) {
+        int64_t channel = 0;
+        for (; channel + LANES <= tiles->channels; channel += LANES) {
+            transform_pooled_lanes(tiles, tile, pass, channel, LANES);
+        }
+        if (channel < tiles->channels) {
+            transform_pooled_lanes(tiles, tile, pass, channel, tiles->channels - channel);
+        }
+    }
+}
+
 static void input_to_planes(dpt_tile_row tiles) {
     tiles_to_planes(B_TRANSPOSED, &tiles);
 }
 
 static void gradient_to_planes(dpt_tile_row tiles) {
-    tiles_to_planes(A, &tiles);
+    if (tiles.is_pooled) {
+        transform_pooled((tile_pass){.which = A}, &tiles);
+    } else {
+        tiles_to_planes(A, &tiles);
+    }
 }
 
 static void planes_to_output(dpt_tile_row tiles, const float *bias) {
-    planes_to_tiles((tile_pass){.which = A_TRANSPOSED, .bias = bias}, &tiles);
+    const tile_pass pass = {.which = A_TRANSPOSED, .bias = bias};
+    if (tiles.is_pooled) {
+        transform_pooled(pass, &tiles);
+    } else {
+        planes_to_tiles(pass, &tiles);
+    }
 }
 
 static void planes_add_to_input(dpt_tile_row tiles) {
