@@ -31,7 +31,8 @@ static bool fits_libraries(const dpt_shape *shape) {
 }
 
 static dpt_shape unpooled_shape(const dpt_window *window) {
-    return (dpt_shape){4, {window->batch, window->height.output, window->width.output, window->filters}};
+    return (dpt_shape){
+        4, {window->batch, window->height.output, window->width.output, window->filters}};
 }
 
 static dpt_window pooling_of(const dpt_window *window) {
@@ -118,8 +119,8 @@ static dpt_status convolve_backward(dpt_call *call, const dpt_tensor *dy, bool f
         DPT_TRY(dpt_call_target(call, WEIGHT, &dweight));
     }
     if (pools_in_kernel(call, call->kernels, true)) {
-        return call->kernels->convolve_pooled_backward(&settings->window, x, weight,
-                                                       &(dpt_pooled){dy, &call->saved}, &dx, &dweight);
+        return call->kernels->convolve_pooled_backward(
+            &settings->window, x, weight, &(dpt_pooled){dy, &call->saved}, &dx, &dweight);
     }
     return call->kernels->convolve_backward(&settings->window, x, weight, dy, &dx, &dweight);
 }
@@ -183,7 +184,7 @@ const dpt_op dpt_op_conv2d = {
                  DPT_OPTIONAL(dpt_window_settings, dilation, DPT_SETTING_PAIR),
                  DPT_OPTIONAL(dpt_window_settings, groups, DPT_SETTING_INTEGER),
                  DPT_OPTIONAL(dpt_window_settings, padding, DPT_SETTING_PADDING),
-DPT_OPTIONAL(dpt_window_settings, max_pool, DPT_SETTING_BOOLEAN)},
+                 DPT_OPTIONAL(dpt_window_settings, max_pool, DPT_SETTING_BOOLEAN)},
     DPT_DEFAULTS(defaults),
     .keeps = DPT_KEEP(X) | DPT_KEEP(WEIGHT),
     .check = check,

@@ -9,7 +9,7 @@ typedef struct dpt_window_settings {
     int64_t kernel[2], stride[2], dilation[2];
     int64_t groups;
     dpt_padding padding;
-    bool max_pool; /* a convolution's result is pooled, 2x2 */
+    bool max_pool;     /* a convolution's result is pooled, 2x2 */
     dpt_window window; /* worked out from the rest */
 } dpt_window_settings;
 

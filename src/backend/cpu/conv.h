@@ -10,7 +10,7 @@ typedef struct dpt_conv {
     const float *x, *weight, *bias, *dy;
     float *y, *dx, *dweight;
     bool is_dx_blank; /* it has yet to be zeroed */
-    bool is_pooled; /* y and dy are those of a 2x2 max pooling after the convolution */
+    bool is_pooled;   /* y and dy are those of a 2x2 max pooling after the convolution */
     uint8_t *winners; /* of that; may be NULL in forward */
 } dpt_conv;
 

@@ -38,8 +38,8 @@ typedef struct winograd_task {
 } winograd_task;
 
 static bool suits(const dpt_window *window) {
-    return dpt_conv_is_plain_3x3(window) &&
-           window->channels >= MIN_CHANNELS && window->filters >= MIN_CHANNELS;
+    return dpt_conv_is_plain_3x3(window) && window->channels >= MIN_CHANNELS &&
+           window->filters >= MIN_CHANNELS;
 }
 
 /* A spare cache line between planes keeps a tile's 36 values out of the same cache set. */

@@ -221,7 +221,7 @@ static void multiply_block(const dpt_gemm *block, const dpt_gemm_room *room) {
                .start_stride = block->accumulate ? block->c_stride : 0};
     for (int64_t first = 0; first < block->rows; first += TILE_ROWS) {
         at.a = is_packed ? room->a + first / TILE_ROWS * PACKED_ROWS * block->depth
-                                   : block->a.data + first * at.a_stride;
+                         : block->a.data + first * at.a_stride;
         at.rows = dpt_min(TILE_ROWS, block->rows - first);
         for (int64_t column = 0; column < block->columns; column += PANEL) {
             at.columns = dpt_min(PANEL, block->columns - column);
@@ -236,7 +236,8 @@ static void multiply_block(const dpt_gemm *block, const dpt_gemm_room *room) {
 
 /* The size of the nearly equal runs, each a `multiple` and at most `most`, that cover `total`. */
 DPT_ALWAYS_INLINE int64_t even_run(int64_t total, int64_t most, int64_t multiple) {
-    return total <= most ? total : dpt_round_up(dpt_ceil_div(total, dpt_ceil_div(total, most)), multiple);
+    return total <= most ? total
+                         : dpt_round_up(dpt_ceil_div(total, dpt_ceil_div(total, most)), multiple);
 }
 
 /* For rows and a depth that the room can hold. */

@@ -77,6 +77,8 @@ typedef struct grid {
     float *data;
     int64_t corner, row_stride, column_stride;
     dpt_range rows, columns;
+    int64_t
+        ahead; /* from a cell to one that will soon be wanted; 36 streams outrun the prefetcher */
 } grid;
 
 typedef struct tile_pass {
@@ -106,6 +108,8 @@ DPT_ALWAYS_INLINE void transform_lanes(const tile_pass *pass, int64_t channel, i
     vector out[SIDE];
     UNROLLED for (int row = 0; row < in_side; row++) {
         UNROLLED for (int column = 0; column < in_side; column++) {
+            __builtin_prefetch(grid_cell(&pass->from, row, column, channel + pass->from.ahead), 0,
+                               2);
             in[column] = is_whole || grid_has(&pass->from, row, column)
                              ? load(grid_cell(&pass->from, row, column, channel), lanes)
                              : (vector){0};
@@ -121,6 +125,7 @@ DPT_ALWAYS_INLINE void transform_lanes(const tile_pass *pass, int64_t channel, i
         UNROLLED for (int row = 0; row < out_side; row++) {
             if (is_whole || grid_has(&pass->to, row, column)) {
                 float *cell = grid_cell(&pass->to, row, column, channel);
+                __builtin_prefetch(cell + pass->to.ahead, 1, 2);
                 vector value = pass->which == A_TRANSPOSED ? out[row] + bias : out[row];
                 value = pass->adds ? value + load(cell, lanes) : value;
                 store(cell, value, lanes);
@@ -155,7 +160,8 @@ DPT_ALWAYS_INLINE grid plane_grid(dpt_planes planes, int64_t row) {
                   SIDE * planes.plane_stride,
                   planes.plane_stride,
                   {0, SIDE},
-                  {0, SIDE}};
+                  {0, SIDE},
+                  (int64_t)2 * LANES};
 }
 
 DPT_ALWAYS_INLINE grid image_grid(const dpt_tile_row *tiles, int64_t tile) {
@@ -165,11 +171,13 @@ DPT_ALWAYS_INLINE grid image_grid(const dpt_tile_row *tiles, int64_t tile) {
                   .row_stride = tiles->width * tiles->channels,
                   .column_stride = tiles->channels,
                   .rows = {-tiles->top, tiles->height - tiles->top},
-                  .columns = {-left, tiles->width - left}};
+                  .columns = {-left, tiles->width - left},
+                  .ahead = TILE * tiles->channels};
 }
 
 DPT_ALWAYS_INLINE grid filter_grid(const float *filter, int64_t channels) {
-    return (grid){(float *)filter, 0, KERNEL * channels, channels, {0, KERNEL}, {0, KERNEL}};
+    return (grid){(float *)filter, 0,           KERNEL * channels,         channels,
+                  {0, KERNEL},     {0, KERNEL}, channels * KERNEL * KERNEL};
 }
 
 DPT_ALWAYS_INLINE void tiles_to_planes(matrix which, const dpt_tile_row *tiles) {
@@ -220,7 +228,8 @@ DPT_ALWAYS_INLINE void exchange_pooled(const dpt_tile_row *tiles, int64_t tile,
 DPT_ALWAYS_INLINE void transform_pooled_lanes(const dpt_tile_row *tiles, int64_t tile,
                                               tile_pass pass, int64_t channel, int64_t lanes) {
     vector cells[TILE][TILE] = {0};
-    const grid own = {(float *)cells, -channel, (int64_t)TILE * LANES, LANES, {0, TILE}, {0, TILE}};
+    const grid own = {(float *)cells, -channel, (int64_t)TILE * LANES, LANES, {0, TILE},
+                      {0, TILE},      0};
     const bool is_backward = pass.which == A;
     pass.from = is_backward ? own : plane_grid(tiles->planes, tile);
     pass.to = is_backward ? plane_grid(tiles->planes, tile) : own;
