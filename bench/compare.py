@@ -16,6 +16,7 @@ import loading
 import machine
 import report
 import scaling
+import sgemm
 import startup
 import strategies
 from jobs import JOBS
@@ -84,12 +85,15 @@ def compare(setup: Setup, args: argparse.Namespace) -> bool:
     outcomes = measure_in_turn(modes, lambda mode: measure(mode, setup), args.repeats)
     left_out = [mode for mode in MODES.values() if mode not in modes]
     print(f"\n{report.render(outcomes, left_out)}\n", flush=True)
-    if not (args.no_profile or job.is_whole):
-        try:
+    speeds = [each.speed for each in outcomes if not (each.mode.is_peer or each.failure)]
+    try:
+        if speeds:
+            print(f"{sgemm.describe(setup, max(speeds))}\n", flush=True)
+        if not (args.no_profile or job.is_whole):
             print(profile_dptlua(setup), end="")
-        except (RunFailed, OSError) as error:
-            print(f"The profile FAILED: {error}")
-            return False
+    except (RunFailed, OSError) as error:
+        print(f"The profile FAILED: {error}")
+        return False
     return not any(outcome.failure for outcome in outcomes)
 
 
