@@ -7,7 +7,7 @@ local T = dpt.transforms
 
 local args = dpt.cli("Fine-tune a pretrained network", {
    weights = { "hf:timm/resnet18.a1_in1k", help = "A file, a folder or hf:NAME" },
-   head_only = { false, help = "Train only the new classifier" },
+   head_only = { false, help = "Train only the new classifier; try --lr 0.02" },
    size = 224,
    batch = 32,
    epochs = 5,

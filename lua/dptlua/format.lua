@@ -52,6 +52,13 @@ function format.count(count)
    return (tostring(count):reverse():gsub("%d%d%d", "%0,"):gsub(",$", ""):reverse())
 end
 
+--- Images a second, with more decimals for a large model on a CPU.
+---@param rate number
+---@return string
+function format.rate(rate)
+   return (rate < 1 and "%.3f" or "%.1f"):format(rate)
+end
+
 --- As m:ss or h:mm:ss.
 ---@param seconds number
 ---@return string

@@ -245,8 +245,8 @@ function callbacks.Timing(given)
       end
       if #timed > 0 then
          summary.train_seconds, summary.mean_epoch_seconds = seconds, seconds / #timed
-         local text = "Mean epoch time: %.1f s, at %.1f img/s; %s in all"
-         local mean_rate = rates / #timed
+         local text = "Mean epoch time: %.1f s, at %s img/s; %s in all"
+         local mean_rate = format.rate(rates / #timed)
          run:print(text:format(summary.mean_epoch_seconds, mean_rate, format.duration(seconds)))
       end
    end

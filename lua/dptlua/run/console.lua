@@ -113,8 +113,8 @@ function Console:progress(progress)
    end
    local head = ("%s  %d/%d"):format(progress.title, progress.done, progress.total)
    local left = (progress.total - progress.done) * progress.throughput:seconds_per_step()
-   local tail = ("%.1f img/s  %s left  %s"):format(
-      progress.throughput:overall(),
+   local tail = ("%s img/s  %s left  %s"):format(
+      format.rate(progress.throughput:overall()),
       format.duration(left),
       Console.metrics(progress.metrics)
    )

@@ -364,11 +364,16 @@ function Run:finish()
    end
    if self.throughput.steps > 0 then
       -- The time between a master's updates says nothing of how long one takes.
-      local spread = not self.role.ranks
-         and (" (a step: %.1f ± %.1f)"):format(self.throughput:spread())
-      local text = "%d steps at %.1f img/s%s, with %d MB a rank at most"
-      local rate, memory = summary.images_per_second, summary.peak_memory_mb
-      self:print(text:format(summary.steps, rate, spread or "", memory))
+      local mean, deviation = self.throughput:spread()
+      local spread = (" (a step: %s ± %s)"):format(format.rate(mean), format.rate(deviation))
+      self:print(
+         ("%s at %s img/s%s, with %d MB a rank at most"):format(
+            format.plural(summary.steps, "step"),
+            format.rate(summary.images_per_second),
+            self.role.ranks and "" or spread,
+            summary.peak_memory_mb
+         )
+      )
       self:print(verdict)
    end
    self.hooks:call("on_train_end", self, summary)
