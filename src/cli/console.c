@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <wchar.h>
 
 enum { HISTORY_LINES = 1000 };
 
@@ -27,7 +28,7 @@ static const char *current_prompt(EditLine *editor) {
     return console->prompt;
 }
 
-static unsigned char complete(EditLine *editor, int key) {
+static unsigned char complete(EditLine *editor, wint_t key) {
     (void)key;
     dpt_console *console = NULL;
     el_get(editor, EL_CLIENTDATA, &console);
@@ -92,7 +93,8 @@ static bool open_editor(dpt_console *console) {
     el_set(console->editor, EL_SIGNAL, 1); /* restores the terminal before our handlers run */
     el_set(console->editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(console->editor, EL_BIND, "\\e[3~", "ed-delete-next-char", NULL);
-    el_set(console->editor, EL_ADDFN, "dptlua-complete", "Complete a name", complete);
+    /* The narrow form leaks its copies of the two texts. */
+    el_wset(console->editor, EL_ADDFN, L"dptlua-complete", L"Complete a name", complete);
     el_set(console->editor, EL_BIND, "^I", "dptlua-complete", NULL);
     el_source(console->editor, NULL);
     return true;

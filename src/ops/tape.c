@@ -101,12 +101,16 @@ bool dpt_tape_is_tracked(const dpt_tensor *tensor) {
     return tensor->history && !((const dpt_node *)tensor->history)->is_frozen;
 }
 
+static uint64_t version_of(const dpt_tensor *tensor) {
+    return tensor->storage ? tensor->storage->version : 0;
+}
+
 /* A result that a script has assigned to is no longer what its call would make. */
 static bool can_be_recomputed(const dpt_tensor *tracked) {
     const dpt_node *source = (const dpt_node *)tracked->history;
     const bool is_in_stretch = tape.is_recomputing && source->sequence >= tape.stretch_begin;
     return source->call.op && (is_in_stretch || source->call.is_cheap_to_repeat) &&
-           tracked->storage->version == source->call.output_version;
+           version_of(tracked) == source->call.output_version;
 }
 
 dpt_status dpt_tape_open(const dpt_op *op, const dpt_tensor *inputs, int count, dpt_node **node) {
@@ -140,7 +144,7 @@ void dpt_tape_forget(dpt_tensor *tensor) {
 
 /* Returns the version of the elements. */
 static uint64_t keep_or_forget(dpt_tensor *tensor, bool is_kept) {
-    const uint64_t version = tensor->storage ? tensor->storage->version : 0;
+    const uint64_t version = version_of(tensor);
     if (!is_kept) {
         dpt_tape_forget(tensor);
     }

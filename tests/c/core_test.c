@@ -121,7 +121,8 @@ static void the_pool_collects_before_it_grows(void **state) {
 
 static void a_card_is_spared_two_full_collections_in_a_row(void **state) {
     (void)state;
-    const size_t bytes = (size_t)6 * MEGABYTE;
+    const size_t padded = (size_t)6 * MEGABYTE;
+    const size_t bytes = padded - DPT_ALIGNMENT; /* leaves room for ASan's red zone */
     dpt_device device = fresh_cpu((size_t)64 * MEGABYTE);
     device.is_host = false;
     garbage heap = {.old = allocate(&device, bytes)};
@@ -132,7 +133,7 @@ static void a_card_is_spared_two_full_collections_in_a_row(void **state) {
     dpt_pool_free(allocate(&device, bytes));
     dpt_pool_set_collector((dpt_collector){0});
     assert_int_equal(heap.full, 2);
-    assert_int_equal(dpt_pool_measure(&device).held, 2 * bytes);
+    assert_int_equal(dpt_pool_measure(&device).held, 2 * padded);
     dpt_pool_free(grown);
     discard(&device);
 }

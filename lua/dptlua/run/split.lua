@@ -62,7 +62,7 @@ end
 ---@param summary table<string, number>
 ---@return string
 function Split.judge(by_rank, summary)
-   local total, data, communication, count, slowest, most = 0, 0, 0, 0, nil, -math.huge
+   local total, data, communication, count, slowest, most = 0, 0, 0, 0, 0, -math.huge
    for rank, times in pairs(by_rank) do
       total, data = total + times.total, data + times.data
       communication, count = communication + times.communication, count + 1

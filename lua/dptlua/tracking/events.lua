@@ -69,7 +69,7 @@ end
 local function any_value(value)
    if type(value) == "boolean" then
       return integer(ANY_VALUE.boolean, value and 1 or 0)
-   elseif options.is_finite(value) then
+   elseif type(value) == "number" and options.is_finite(value) then
       return double(ANY_VALUE.number, value)
    end
    -- Also NaN and the infinities, which the HParams tab could not get as JSON.

@@ -14,16 +14,15 @@ enum {
     PANEL = TILE_VECTORS * LANES,
     PACKED_ROWS = 8, /* a tile's rows of a packed A, padded so that one move copies them */
     CACHE_LINE_FLOATS = 16,
-    NARROW =
-        64, /* rows this close together neither collide in the cache nor outrun the prefetcher */
+    /* Rows this close together neither collide in the cache nor outrun the prefetcher. */
+    NARROW = 64,
 };
 
+#define ZIP_TWO(n) (n), (n) + DPT_SIMD_LANES, (n) + 1, (n) + 1 + DPT_SIMD_LANES
 #if DPT_SIMD_LANES == 16
-#define ZIP_FROM(n)                                                                                \
-    n, n + 16, n + 1, n + 17, n + 2, n + 18, n + 3, n + 19, n + 4, n + 20, n + 5, n + 21, n + 6,   \
-        n + 22, n + 7, n + 23
+#define ZIP_FROM(n) ZIP_TWO(n), ZIP_TWO((n) + 2), ZIP_TWO((n) + 4), ZIP_TWO((n) + 6)
 #else
-#define ZIP_FROM(n) n, n + 8, n + 1, n + 9, n + 2, n + 10, n + 3, n + 11
+#define ZIP_FROM(n) ZIP_TWO(n), ZIP_TWO((n) + 2)
 #endif
 #ifdef __clang__
 #define ZIP(a, b, n) __builtin_shufflevector(a, b, ZIP_FROM(n))
