@@ -18,6 +18,10 @@ function(dptlua_add_test name)
     ${test_ENVIRONMENT})
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${environment}" SKIP_RETURN_CODE ${skip_status} TIMEOUT 900)
+  # The longest go first, so that no core is idle at the end.
+  if(name MATCHES "table_spec|^docs_spec")
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
 endfunction()
 
 set(simd_widths baseline)
