@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -121,10 +122,19 @@ def run_dptlua(setup: Setup, rank_per_core: bool) -> Measurement:
     return Measurement(*figures, accuracy=summary.get("val_accuracy"))
 
 
-def profile_dptlua(setup: Setup) -> str:
+def printed_by_dptlua(setup: Setup, *flags: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         arguments = script_arguments(setup, len(setup.cores), folder)
-        return execute([[setup.dptlua, BENCH / "profile.lua", *arguments]])[0]
+        arguments = [word for word in arguments if word != "--quiet"]
+        return execute([[setup.dptlua, *arguments, *flags]])[0]
+
+
+def profile_dptlua(setup: Setup) -> str:
+    output = printed_by_dptlua(setup, f"--profile=2,{setup.steps + 1}")
+    table = re.search(r"^Time by op.*?^whole step.*?\n", output, re.DOTALL | re.MULTILINE)
+    if not table:
+        raise RunFailed("the run printed no table of ops")
+    return table[0]
 
 
 def peer_environment(threads: int, tcmalloc: bool) -> dict[str, str]:

@@ -2,9 +2,8 @@
 
 import re
 import sys
-import tempfile
 
-from modes import RunFailed, Setup, execute, script_arguments
+from modes import RunFailed, Setup, execute, printed_by_dptlua
 
 PRODUCTS = """
 import time, torch
@@ -22,9 +21,7 @@ GIGA_PREFIXES = {"k": 1e-6, "M": 1e-3, "G": 1.0, "T": 1e3}
 
 def step_gflop(setup: Setup) -> float:
     """Of the direct forms, so a convolution by Winograd's does less than it is credited with."""
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = [word for word in script_arguments(setup, 1, folder) if word != "--quiet"]
-        (output,) = execute([[setup.dptlua, *arguments, "--dry-run"]])
+    output = printed_by_dptlua(setup, "--dry-run")
     found = re.search(r"A step takes ([\d.]+) ([kMGT])FLOP", output)
     if not found:
         raise RunFailed("the dry run did not give the step's arithmetic")
