@@ -13,8 +13,12 @@ from modes import RunFailed, Setup, execute, mpirun, pinned, script_arguments
 NAME = "scaling"
 
 
+def summary_in(folder: str) -> dict:
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
 def rate_in(folder: str) -> float:
-    return json.loads(Path(folder, "summary.json").read_text())["images_per_second"]
+    return summary_in(folder)["images_per_second"]
 
 
 def run_apart(setup: Setup) -> float:
@@ -54,16 +58,18 @@ def compare(cores: list[int], dptlua: Path, steps: int | None, repeats: int) -> 
         print("NOT RUN. It needs two cores.")
         return True
     setup = Setup(JOBS["resnet34"], steps or JOBS["resnet34"].steps, cores[:2], dptlua)
-    apart, together = [], []
+    apart, together, communication = [], [], []
     try:
         for _ in range(repeats):
             apart.append(run_apart(setup))
             with tempfile.TemporaryDirectory() as folder:
                 together.append(run_together(setup, folder))
+                communication.append(summary_in(folder)["communication_fraction"])
         for title, rates in (("two jobs", apart), ("two ranks", together)):
             each = " ".join(f"{rate:.2f}" for rate in rates)
             print(f"{title:12}{median(rates):8.2f} img/s  ({each})")
         print(f"Two ranks have {median(together) / median(apart):.1%} of the rate of two jobs.")
+        print(f"They spent {median(communication):.1%} of their time communicating or waiting.")
         print(overlap(setup), flush=True)
     except (RunFailed, OSError) as error:
         print(f"It FAILED: {error}")
