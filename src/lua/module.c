@@ -15,17 +15,30 @@
 /* A state that has opened the module. */
 typedef struct tenant {
     lua_State *state;
+    int live_kilobytes; /* of its heap, after the last full collection that the pool asked for */
     struct tenant *next;
 } tenant;
 
 static tenant *tenants;
 
+/* A minor collection on request is never made a major one, and it puts off Lua's own next. Old
+ * garbage would pile up for ever, so we keep Lua's rule: a full collection once the heap doubles. */
+static void collect_in(tenant *each, bool full) {
+    if (!full) {
+        lua_gc(each->state, LUA_GCSTEP, 0);
+    }
+    if (full || lua_gc(each->state, LUA_GCCOUNT) / 2 > each->live_kilobytes) {
+        lua_gc(each->state, LUA_GCCOLLECT);
+        each->live_kilobytes = lua_gc(each->state, LUA_GCCOUNT);
+    }
+}
+
 static void collect(void *unused, bool full) {
     (void)unused;
-    for (const tenant *each = tenants; each; each = each->next) {
+    for (tenant *each = tenants; each; each = each->next) {
         /* It is not running inside a finalizer, or when the script has stopped it. */
         if (lua_gc(each->state, LUA_GCISRUNNING) == 1) {
-            lua_gc(each->state, full ? LUA_GCCOLLECT : LUA_GCSTEP, 0);
+            collect_in(each, full);
         }
     }
 }
@@ -70,7 +83,7 @@ static void add_tenant(lua_State *L) {
     lua_setfield(L, -2, "__gc");
     lua_setmetatable(L, -2);
     luaL_ref(L, LUA_REGISTRYINDEX);
-    *added = (tenant){dpt_lua_main_thread(L), tenants};
+    *added = (tenant){.state = dpt_lua_main_thread(L), .next = tenants};
     tenants = added;
     dpt_pool_set_collector((dpt_collector){collect, NULL});
 }

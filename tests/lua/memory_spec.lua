@@ -58,6 +58,21 @@ describe("the pool", function()
       assert.equal(early, late)
    end)
 
+   it("does not keep Lua from collecting old garbage", function()
+      local run = process.script [[
+         local dpt = require "dptlua"
+         local kept, settled, peak = {}, collectgarbage "count", 0
+         for step = 1, 20000 do
+            dpt.zeros { 1 << 16 } -- so the pool asks for a minor collection
+            kept[step % 64] = ("x"):rep(1000) -- and this outlives several
+            peak = math.max(peak, collectgarbage "count")
+         end
+         print(peak - settled)
+      ]]
+      local kilobytes = tonumber(process.succeeded(run).stdout)
+      assert.is_true(kilobytes < 4096, kilobytes)
+   end)
+
    it("frees a closed tensor at once, and backward frees what it kept", function()
       local w = dpt.ones({ 1 }, { requires_grad = true })
       collectgarbage()
