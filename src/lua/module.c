@@ -22,7 +22,7 @@ typedef struct tenant {
 static tenant *tenants;
 
 /* A minor collection on request is never made a major one, and it puts off Lua's own next. Old
- * garbage would pile up for ever, so we keep Lua's rule: a full collection once the heap doubles. */
+ * garbage would pile up for ever, so keep Lua's rule: a full one once the heap has doubled. */
 static void collect_in(tenant *each, bool full) {
     if (!full) {
         lua_gc(each->state, LUA_GCSTEP, 0);
