@@ -1,48 +1,11 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cblas.h>
-#include <cmocka.h>
-#include <dirent.h>
-#include <lauxlib.h>
+/* The calls of dptlua.h: their results and their errors. */
 #include <lualib.h>
-#include <signal.h>
-#include <stdio.h>
+#include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "core/machine.h"
-#include "dist/dist.h"
-#include "dptlua.h"
-
-#define EXPECT_OK(call) assert_string_equal((call) == DPTLUA_OK ? "" : why(), "")
-#define EXPECT_FAILURE(call, words)                                                                \
-    assert_string_equal((call) == DPTLUA_OK ? "success" : why_unless(words), words)
-
-static const char *why(void) {
-    return *dptlua_error_message() ? dptlua_error_message() : "a failure with no message";
-}
-
-static const char *why_unless(const char *words) {
-    return strstr(dptlua_error_message(), words) ? words : why();
-}
-
-static int create_runtime(void **state) {
-    dptlua_runtime *runtime = NULL;
-    EXPECT_OK(dptlua_runtime_create(&runtime));
-    EXPECT_OK(dptlua_runtime_run_code(runtime, "dpt = require 'dptlua'"));
-    *state = runtime;
-    return 0;
-}
-
-static int destroy_runtime(void **state) {
-    assert_int_equal(lua_gettop(dptlua_runtime_state(*state)), 0);
-    dptlua_runtime_destroy(*state);
-    return 0;
-}
+#include "api_checks.h"
+#include "core/base.h"
 
 static void count_release(void *count) {
     ++*(int *)count;
@@ -53,12 +16,6 @@ static dptlua_tensor *wrap_row(void *values, int64_t count, int *releases) {
     dptlua_tensor *tensor = NULL;
     EXPECT_OK(dptlua_tensor_wrap(&buffer, releases ? count_release : NULL, releases, &tensor));
     return tensor;
-}
-
-static float element(const dptlua_tensor *tensor, int index) {
-    const dptlua_buffer buffer = dptlua_tensor_buffer(tensor);
-    assert_int_equal(buffer.dtype, DPTLUA_F32);
-    return ((const float *)buffer.data)[index];
 }
 
 /* A new, empty file, whose name the script knows as `path`. */
@@ -399,218 +356,12 @@ static void failed_allocations_come_back(void **unused) {
     assert_int_equal(releases, 1);
 }
 
-static int count_entries(const char *path) {
-    DIR *folder = opendir(path);
-    int count = 0;
-    while (folder && readdir(folder)) {
-        count++;
-    }
-    assert_true(folder && closedir(folder) == 0);
-    return count;
-}
-
-static void expect_one_thread(void) {
-    /* The kernel may list a thread for a moment after it has been joined. */
-    dpt_machine_sleep(0.05);
-    assert_int_equal(count_entries("/proc/self/task"), 3); /* with . and .. */
-}
-
-static void train_in_a_new_runtime(void) {
-    void *runtime = NULL;
-    create_runtime(&runtime);
-    EXPECT_OK(dptlua_runtime_run_code(runtime,
-                                      "require 'dptlua.core'.set_threads(2)\n"
-                                      "x = dpt.randn { 64, 4096 }\n"
-                                      "model, optimizer = dpt.nn.Dense { 64 }, dpt.optim.Adam {}\n"
-                                      "model:initialize(x:shape())\n"
-                                      "optimizer:bind(model)\n"
-                                      "loader = dpt.data.from_tensors(x):loader { batch = 8 }\n"
-                                      "model(loader:epoch(1)()):sum():backward()\n"
-                                      "optimizer:step()\n"
-                                      "pending = model(x)"));
-    destroy_runtime(&runtime);
-}
-
-/* A round takes over 5 MB. LeakSanitizer looks for what is too small to show here. */
-static void runtimes_leave_no_memory_threads_or_files(void **unused) {
-    (void)unused;
-    for (int round = 0; round < 5; round++) {
-        train_in_a_new_runtime();
-    }
-    const size_t resident = dpt_machine_resident_memory();
-    const int files = count_entries("/proc/self/fd");
-    for (int round = 0; round < 30; round++) {
-        train_in_a_new_runtime();
-    }
-    assert_int_equal(count_entries("/proc/self/fd"), files);
-    expect_one_thread();
-#ifdef __SANITIZE_ADDRESS__
-    (void)resident; /* freed memory is held back */
-#else
-    assert_in_range(dpt_machine_resident_memory(), 0, resident + (3 << 20));
-#endif
-}
-
-static volatile sig_atomic_t host_signals;
-
-static void count_signal(int number) {
-    (void)number;
-    host_signals++;
-}
-
-static dptlua_status raise_signal(void *number, dptlua_tensor *const *arguments, int argument_count,
-                                  dptlua_tensor **results) {
-    (void)arguments, (void)argument_count, (void)results;
-    raise(*(const int *)number);
-    return DPTLUA_OK;
-}
-
-/* A state of the host's, in which os.exit is the real one. `train(event)` calls `event` in a run's
- * first step, and `start` makes a run that it leaves open. */
-static dptlua_runtime *attach_trainer(const int *signal_number) {
-    lua_State *L = luaL_newstate();
-    luaL_openlibs(L);
-    dptlua_runtime *runtime = NULL;
-    EXPECT_OK(dptlua_runtime_attach(L, &runtime));
-    EXPECT_OK(dptlua_runtime_register(runtime, "signal", raise_signal, (void *)signal_number));
-    EXPECT_OK(dptlua_runtime_run_code(
-        runtime, "dpt, out = require 'dptlua', os.tmpname()\n"
-                 "os.remove(out)\n"
-                 "function start()\n"
-                 "   return dpt.run { model = dpt.nn.Dense { 1 }, optimizer = dpt.optim.SGD {},\n"
-                 "      train = dpt.data.from_tensors(dpt.ones { 8, 2 }), batch = 2, epochs = 2,\n"
-                 "      out = out, quiet = true }\n"
-                 "end\n"
-                 "function train(event)\n"
-                 "   local run <close> = start()\n"
-                 "   local first = run:step()\n"
-                 "   for _ in run:epochs() do\n"
-                 "      for x in run:batches() do\n"
-                 "         local scale = run:step() == first and event() or 1\n"
-                 "         local loss = run.model(x):sum() * scale\n"
-                 "         loss:backward()\n"
-                 "         run.optimizer:step()\n"
-                 "      end\n"
-                 "   end\n"
-                 "   return first, run:finish().steps\n"
-                 "end"));
-    return runtime;
-}
-
-static void close_trainer(dptlua_runtime *runtime) {
-    lua_State *L = dptlua_runtime_state(runtime);
-    EXPECT_OK(dptlua_runtime_run_code(runtime, "assert(os.execute('rm -r ' .. out))"));
-    dptlua_runtime_destroy(runtime);
-    lua_close(L);
-}
-
-static void expect_the_hosts_handler(int number) {
-    host_signals = 0;
-    raise(number);
-    assert_int_equal(host_signals, 1);
-}
-
-static void a_signal_stops_a_run_and_not_the_host(void **unused) {
-    (void)unused;
-    const int numbers[] = {SIGUSR1, SIGTERM, SIGINT};
-    const char *const words[] = {"stopped by SIGUSR1", "stopped by SIGTERM", "stopped by SIGINT"};
-    for (int row = 0; row < DPT_COUNT_OF(numbers); row++) {
-        signal(numbers[row], count_signal);
-        host_signals = 0;
-        dptlua_runtime *runtime = attach_trainer(&numbers[row]);
-        EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "train(function() signal() signal() end)"),
-                       words[row]);
-        assert_int_equal(host_signals, numbers[row] == SIGINT); /* a second Ctrl-C is the host's */
-        expect_the_hosts_handler(numbers[row]);
-        EXPECT_OK(dptlua_runtime_run_code(runtime, "local first, last = train(function() end)\n"
-                                                   "assert(first > 0 and last == 8)"));
-        close_trainer(runtime);
-        signal(numbers[row], SIG_DFL);
-    }
-}
-
-static void a_failed_or_forgotten_run_gives_back_signals_and_threads(void **unused) {
-    (void)unused;
-    static const int number = SIGTERM;
-    signal(number, count_signal);
-    dptlua_runtime *runtime = attach_trainer(&number);
-    EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "train(function() return 0 / 0 end)"), "NaN");
-    expect_the_hosts_handler(number);
-    EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "train(function() error 'boom' end)"), "boom");
-    expect_the_hosts_handler(number);
-    EXPECT_FAILURE(dptlua_runtime_run_code(runtime, "dpt.cli(''):parse { '--epochs', 'x' }"),
-                   "Use --help");
-    EXPECT_OK(dptlua_runtime_run_code(runtime, "forgotten = start() signal()"));
-    close_trainer(runtime);
-    expect_the_hosts_handler(number);
-    expect_one_thread();
-
-    runtime = attach_trainer(&number); /* which must not obey the last one's signal */
-    EXPECT_OK(dptlua_runtime_run_code(runtime, "train(function() end)"));
-    close_trainer(runtime);
-    signal(number, SIG_DFL);
-}
-
-static double watchdog_timeout(void) {
-    const dpt_patience patience = dpt_dist_set_patience((dpt_patience){0});
-    dpt_dist_set_patience(patience);
-    return patience.timeout;
-}
-
-static void a_stall_ends_only_a_host_that_allows_it(void **unused) {
-    (void)unused;
-    for (int is_allowed = 1; is_allowed >= 0; is_allowed--) {
-        dptlua_runtime *runtime = NULL;
-        EXPECT_OK(dptlua_runtime_create(&runtime));
-        EXPECT_OK(is_allowed ? dptlua_runtime_allow_exit(runtime) : DPTLUA_OK);
-        assert_true(watchdog_timeout() == (is_allowed ? 1800 : 0));
-        EXPECT_OK(
-            dptlua_runtime_run_code(runtime, "require('dptlua').cli(''):parse { '--quiet' }"));
-        assert_true(watchdog_timeout() == (is_allowed ? 1800 : 0));
-        dptlua_runtime_destroy(runtime);
-    }
-}
-
-static void a_new_runtime_starts_from_the_first_seed(void **unused) {
-    (void)unused;
-    float drawn[2];
-    for (int round = 0; round < 2; round++) {
-        void *runtime = NULL;
-        dptlua_tensor *result = NULL;
-        create_runtime(&runtime);
-        EXPECT_OK(dptlua_runtime_run_code(runtime,
-                                          "function f() return dpt.rand { 1 }, dpt.seed(5) end"));
-        EXPECT_OK(dptlua_runtime_invoke(runtime, "f", NULL, 0, &result, 1));
-        drawn[round] = element(result, 0);
-        dptlua_tensor_release(result);
-        destroy_runtime(&runtime);
-    }
-    assert_true(drawn[0] == drawn[1]);
-}
-
-static void garbage_is_still_collected_after_a_younger_runtime_ends(void **state) {
-    void *younger = NULL;
-    create_runtime(&younger);
-    destroy_runtime(&younger);
-    EXPECT_OK(dptlua_runtime_run_code(*state, "collectgarbage('incremental', 1000)\n"
-                                              "for _ = 1, 40 do dpt.zeros { 1 << 20 } end\n"
-                                              "assert(require 'dptlua.core'.memory().held < 5e7)"));
-}
-
 static void without_a_launcher_the_job_is_one_rank(void **unused) {
     (void)unused;
     EXPECT_FAILURE(dptlua_job_adopt(0), "MPI is not running");
     assert_int_equal(dptlua_job_rank(), 0);
     assert_int_equal(dptlua_job_size(), 1);
 }
-
-/* The pthread build would start threads of its own inside each of ours. */
-static void the_blas_that_loads_is_the_openmp_build(void **unused) {
-    (void)unused;
-    assert_int_equal(openblas_get_parallel(), OPENBLAS_OPENMP);
-}
-
-#define IN_A_RUNTIME(test) cmocka_unit_test_setup_teardown(test, create_runtime, destroy_runtime)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -623,17 +374,10 @@ int main(void) {
         IN_A_RUNTIME(every_type_keeps_its_meaning),
         IN_A_RUNTIME(layers_take_a_buffer_of_any_size_and_place),
         IN_A_RUNTIME(callbacks_pass_values_and_errors),
-        IN_A_RUNTIME(garbage_is_still_collected_after_a_younger_runtime_ends),
         cmocka_unit_test(a_model_predicts_and_outlives_its_runtime),
         cmocka_unit_test(a_hosts_own_state_keeps_its_globals_and_collector),
         cmocka_unit_test(failed_allocations_come_back),
-        cmocka_unit_test(runtimes_leave_no_memory_threads_or_files),
-        cmocka_unit_test(a_signal_stops_a_run_and_not_the_host),
-        cmocka_unit_test(a_failed_or_forgotten_run_gives_back_signals_and_threads),
-        cmocka_unit_test(a_stall_ends_only_a_host_that_allows_it),
-        cmocka_unit_test(a_new_runtime_starts_from_the_first_seed),
         cmocka_unit_test(without_a_launcher_the_job_is_one_rank),
-        cmocka_unit_test(the_blas_that_loads_is_the_openmp_build),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
