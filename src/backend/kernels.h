@@ -79,15 +79,22 @@ enum { DPT_SUM_SHIFT, DPT_SUM_SCALE, DPT_SUM_ROWS }; /* of dy, and of dy times n
 
 typedef struct dpt_norm_state {
     dpt_tensor scale, shift, moving_mean, moving_variance; /* borrowed */
+    dpt_tensor bias; /* optional: the coefficients are those of x + bias, but apply to x */
     float momentum, epsilon;
 } dpt_norm_state;
 
 /* What both halves of batch norm's backward pass read. */
 typedef struct dpt_norm_gradient {
     dpt_tensor x, coefficients, dy; /* borrowed */
-    dpt_tensor y; /* optional: gives ReLU's mask when a residual was added, else x does */
-    bool relu;
+    bool relu;                      /* its mask is worked out from x */
 } dpt_norm_gradient;
+
+/* What the first half does beside its sums. All are optional and borrowed. */
+typedef struct dpt_norm_extras {
+    dpt_tensor y;      /* gives ReLU's mask in place of x, which cannot after a residual sum */
+    dpt_tensor masked; /* with y: receives dy under that mask, and may be dy */
+    dpt_target dscale, dshift, dbias; /* written in this order, and may be one tensor */
+} dpt_norm_extras;
 
 /* Layer norm over the last dimension of x. All are borrowed. */
 enum { DPT_ROW_MEAN, DPT_ROW_INVERSE_DEVIATION, DPT_ROW_STATISTICS };
@@ -200,25 +207,30 @@ typedef struct dpt_kernels {
     dpt_status (*average_pool_backward)(const dpt_window *window, const dpt_tensor *dy,
                                         const dpt_tensor *dx);
 
-    /* Batch norm over the last dimension, in stages, so that ranks can meet between them. */
-    dpt_status (*norm_moments)(const dpt_tensor *x, const dpt_tensor *moments);
+    /* Batch norm over the last dimension, in stages, so that ranks can meet between them. Given the
+     * optional `coefficients`, the first stage does the second too. */
+    dpt_status (*norm_moments)(const dpt_norm_state *state, const dpt_tensor *x,
+                               const dpt_tensor *moments, const dpt_tensor *coefficients);
     /* Merges the moments of one or more ranks and updates the moving statistics. Without moments,
      * or when they count nothing, it uses the moving statistics as they are. */
     dpt_status (*norm_coefficients)(const dpt_norm_state *state, const dpt_tensor *moments,
                                     const dpt_tensor *coefficients);
     dpt_status (*norm_apply)(const dpt_tensor *x, const dpt_tensor *coefficients,
                              const dpt_tensor *residual, bool relu, const dpt_tensor *y);
-    dpt_status (*norm_backward_sums)(const dpt_norm_gradient *gradient, const dpt_tensor *sums);
-    /* `dresidual` is optional. Either it or dx may be dy. */
+    dpt_status (*norm_backward_sums)(const dpt_norm_gradient *gradient,
+                                     const dpt_norm_extras *extras, const dpt_tensor *sums);
+    /* dx may be dy. */
     dpt_status (*norm_backward)(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
-                                const dpt_tensor *dx, const dpt_tensor *dresidual);
+                                const dpt_tensor *dx);
 
     dpt_status (*layer_norm)(const dpt_layer_norm *norm, const dpt_tensor *shift,
                              const dpt_tensor *y);
-    /* dx may be dy. dscale is written before dshift, which may be the same tensor. */
+    /* dscale is written before dshift, which may be the same tensor. */
+    dpt_status (*layer_norm_backward_sums)(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                           const dpt_target *dscale, const dpt_target *dshift);
+    /* dx may be dy. */
     dpt_status (*layer_norm_backward)(const dpt_layer_norm *norm, const dpt_tensor *dy,
-                                      const dpt_tensor *dx, const dpt_target *dscale,
-                                      const dpt_target *dshift);
+                                      const dpt_target *dx);
 
     /* Writes y and log_sums. Backward reads them, and works the scores out again. */
     dpt_status (*attend)(const dpt_attention *attention);

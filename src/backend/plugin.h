@@ -6,7 +6,7 @@
 #include "backend/kernels.h"
 
 /* Raise it with any change to these tables, or to the types that they use. */
-enum { DPT_PLUGIN_VERSION = 4 };
+enum { DPT_PLUGIN_VERSION = 5 };
 
 typedef struct dpt_plugin_services {
     void (*error_set)(const char *message);

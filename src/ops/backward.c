@@ -46,6 +46,17 @@ dpt_status dpt_call_target(dpt_call *call, int index, dpt_target *target) {
     return input->source ? open_target(input->source, call->device, &outline, target) : DPT_OK;
 }
 
+dpt_status dpt_call_target_reusing(dpt_call *call, int index, const dpt_tensor *dy,
+                                   dpt_target *target) {
+    dpt_node *source = call->inputs[index].source;
+    if (!source || dpt_tensor_exists(&source->gradient)) {
+        return dpt_call_target(call, index, target);
+    }
+    DPT_TRY(dpt_call_reuse(dy, &source->gradient));
+    *target = (dpt_target){source->gradient, false};
+    return DPT_OK;
+}
+
 static dpt_status add_gradient(dpt_node *node, const dpt_tensor *gradient) {
     if (!dpt_tensor_exists(&node->gradient) &&
         (node->call.op || dpt_tensor_is_sole_owner(gradient))) {

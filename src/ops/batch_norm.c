@@ -1,11 +1,12 @@
-/* Batch normalisation over the last dimension, fused with a residual sum and ReLU. */
+/* Batch normalisation over the last dimension, fused with the bias before it and with the residual
+ * sum and ReLU after it. */
 #include "dist/link.h"
 #include "ops/catalog.h"
 #include "ops/collectives.h"
 #include "ops/rehearsal.h"
 #include "ops/window.h"
 
-enum { X, SCALE, SHIFT, MOVING_MEAN, MOVING_VARIANCE, RESIDUAL };
+enum { X, SCALE, SHIFT, MOVING_MEAN, MOVING_VARIANCE, RESIDUAL, BIAS };
 
 typedef struct norm_settings {
     bool training, sync, relu;
@@ -37,6 +38,7 @@ static dpt_status check(dpt_call *call) {
     for (int input = SCALE; input <= MOVING_VARIANCE; input++) {
         DPT_TRY(dpt_check_per_channel(call, input, channels_of(call)));
     }
+    DPT_TRY(dpt_check_per_channel(call, BIAS, channels_of(call)));
     DPT_REQUIRE(call->inputs[MOVING_MEAN].given_dtype == DPT_F32 &&
                     call->inputs[MOVING_VARIANCE].given_dtype == DPT_F32,
                 "the moving statistics must be f32");
@@ -59,25 +61,28 @@ static dpt_status check(dpt_call *call) {
 }
 
 /* Each rank fills its own rows among zeros, so that a sum gathers them all, exactly. */
-static dpt_status measure_all_ranks(dpt_call *call, dpt_tensor *moments) {
+static dpt_status settle_with_all_ranks(dpt_call *call, const dpt_norm_state *state) {
     const dpt_shape own = {2, {DPT_MOMENT_ROWS, channels_of(call)}};
+    DPT_SCOPED moments = {0};
     DPT_SCOPED mine = {0};
-    DPT_TRY(create_rows(call, (int64_t)DPT_MOMENT_ROWS * dpt_dist_size(), moments));
-    DPT_TRY(call->kernels->fill(moments, 0));
+    DPT_TRY(create_rows(call, (int64_t)DPT_MOMENT_ROWS * dpt_dist_size(), &moments));
+    DPT_TRY(call->kernels->fill(&moments, 0));
     DPT_TRY(
-        dpt_tensor_create_within(&mine, moments, dpt_dist_rank() * dpt_shape_count(&own), &own));
-    DPT_TRY(call->kernels->norm_moments(dpt_call_input(call, X), &mine));
-    return dpt_tensor_sum_in_step("batch_norm", moments);
+        dpt_tensor_create_within(&mine, &moments, dpt_dist_rank() * dpt_shape_count(&own), &own));
+    DPT_TRY(call->kernels->norm_moments(state, dpt_call_input(call, X), &mine, &(dpt_tensor){0}));
+    DPT_TRY(dpt_tensor_sum_in_step("batch_norm", &moments));
+    return call->kernels->norm_coefficients(state, &moments, &call->saved);
 }
 
-static dpt_status measure(dpt_call *call, dpt_tensor *moments) {
-    dpt_call_input(call, MOVING_MEAN)->storage->version++;
-    dpt_call_input(call, MOVING_VARIANCE)->storage->version++;
+static dpt_status settle_from_batch(dpt_call *call, const dpt_norm_state *state) {
+    state->moving_mean.storage->version++;
+    state->moving_variance.storage->version++;
     if (is_synchronised(call)) {
-        return measure_all_ranks(call, moments);
+        return settle_with_all_ranks(call, state);
     }
-    DPT_TRY(create_rows(call, DPT_MOMENT_ROWS, moments));
-    return call->kernels->norm_moments(dpt_call_input(call, X), moments);
+    DPT_SCOPED moments = {0};
+    DPT_TRY(create_rows(call, DPT_MOMENT_ROWS, &moments));
+    return call->kernels->norm_moments(state, dpt_call_input(call, X), &moments, &call->saved);
 }
 
 static dpt_status apply_coefficients(dpt_call *call) {
@@ -88,60 +93,55 @@ static dpt_status apply_coefficients(dpt_call *call) {
 
 static dpt_status forward(dpt_call *call) {
     const norm_settings *settings = dpt_call_settings(call);
-    DPT_SCOPED moments = {0};
-    if (settings->training) {
-        DPT_TRY(measure(call, &moments));
-    }
     const dpt_norm_state state = {.scale = *dpt_call_input(call, SCALE),
                                   .shift = *dpt_call_input(call, SHIFT),
                                   .moving_mean = *dpt_call_input(call, MOVING_MEAN),
                                   .moving_variance = *dpt_call_input(call, MOVING_VARIANCE),
+                                  .bias = *dpt_call_input(call, BIAS),
                                   .momentum = (float)settings->momentum,
                                   .epsilon = (float)settings->epsilon};
     DPT_TRY(create_rows(call, DPT_NORM_ROWS, &call->saved));
-    DPT_TRY(call->kernels->norm_coefficients(&state, &moments, &call->saved));
+    DPT_TRY(settings->training
+                ? settle_from_batch(call, &state)
+                : call->kernels->norm_coefficients(&state, &(dpt_tensor){0}, &call->saved));
     return apply_coefficients(call);
-}
-
-static dpt_status give_row(dpt_call *call, int input, const dpt_tensor *sums, int row) {
-    DPT_SCOPED gradient = {0};
-    DPT_TRY(dpt_tensor_create_within(&gradient, sums, row * channels_of(call),
-                                     &dpt_call_input(call, input)->shape));
-    return dpt_call_give(call, input, &gradient);
 }
 
 /* The parameters get this rank's sums, since their gradients are summed across ranks later. */
 static dpt_status sum_gradient(dpt_call *call, const dpt_norm_gradient *gradient,
-                               dpt_tensor *sums) {
+                               const dpt_tensor *masked, dpt_tensor *sums) {
+    dpt_norm_extras extras = {.y = call->output, .masked = *masked};
+    DPT_TRY(dpt_call_target(call, SCALE, &extras.dscale));
+    DPT_TRY(dpt_call_target(call, SHIFT, &extras.dshift));
+    DPT_TRY(dpt_call_target(call, BIAS, &extras.dbias));
     DPT_TRY(create_rows(call, DPT_SUM_ROWS, sums));
-    DPT_TRY(call->kernels->norm_backward_sums(gradient, sums));
-    DPT_TRY(give_row(call, SCALE, sums, DPT_SUM_SCALE));
-    DPT_TRY(give_row(call, SHIFT, sums, DPT_SUM_SHIFT));
-    if (!is_synchronised(call)) {
-        return DPT_OK;
-    }
-    DPT_SCOPED local = dpt_tensor_take(sums);
-    DPT_TRY(dpt_tensor_create_like(sums, &local));
-    DPT_TRY(dpt_tensor_copy(sums, &local));
-    return dpt_tensor_sum_in_step("the backward pass of batch_norm", sums);
+    DPT_TRY(call->kernels->norm_backward_sums(gradient, &extras, sums));
+    return is_synchronised(call) ? dpt_tensor_sum_in_step("the backward pass of batch_norm", sums)
+                                 : DPT_OK;
 }
 
+/* After a residual sum, the first pass leaves ReLU's mask applied to dy. That is the residual's
+ * gradient, and spares the second pass reading the output. */
 static dpt_status backward(dpt_call *call, dpt_tensor *dy) {
     const norm_settings *settings = dpt_call_settings(call);
-    const dpt_norm_gradient gradient = {.x = *dpt_call_input(call, X),
-                                        .coefficients = call->saved,
-                                        .dy = *dy,
-                                        .y = call->output,
-                                        .relu = settings->relu};
+    const bool masks_dy = call->keeps & DPT_KEEP_OUTPUT;
+    dpt_norm_gradient gradient = {*dpt_call_input(call, X), call->saved, *dy,
+                                  settings->relu && !masks_dy};
     DPT_SCOPED sums = {0};
-    DPT_SCOPED dx = {0};
-    DPT_SCOPED dresidual = {0};
-    DPT_TRY(sum_gradient(call, &gradient, &sums));
-    DPT_TRY(dpt_call_reuse(dy, &dx));
-    if (dpt_call_wants(call, RESIDUAL)) {
-        DPT_TRY(dpt_tensor_create_like(&dresidual, dy));
+    DPT_SCOPED masked = {0};
+    if (masks_dy) {
+        DPT_TRY(dpt_call_reuse(dy, &masked));
     }
-    DPT_TRY(call->kernels->norm_backward(&gradient, &sums, &dx, &dresidual));
+    DPT_TRY(sum_gradient(call, &gradient, &masked, &sums));
+    if (masks_dy) {
+        dpt_tensor_release(dy);
+        *dy = dpt_tensor_take(&masked);
+        gradient.dy = *dy;
+    }
+    DPT_SCOPED dresidual = dpt_call_wants(call, RESIDUAL) ? dpt_tensor_detach(dy) : (dpt_tensor){0};
+    DPT_SCOPED dx = {0};
+    DPT_TRY(dpt_call_reuse(dy, &dx));
+    DPT_TRY(call->kernels->norm_backward(&gradient, &sums, &dx));
     dpt_tensor_release(dy);
     DPT_TRY(dpt_call_give(call, RESIDUAL, &dresidual));
     return dpt_call_give(call, X, &dx);
@@ -149,8 +149,8 @@ static dpt_status backward(dpt_call *call, dpt_tensor *dy) {
 
 const dpt_op dpt_op_batch_norm = {
     .name = "batch_norm",
-    .inputs = {"x", "scale", "shift", "moving_mean", "moving_variance", "residual"},
-    .optional_inputs = 1,
+    .inputs = {"x", "scale", "shift", "moving_mean", "moving_variance", "residual", "bias"},
+    .optional_inputs = 2,
     .companions = 1U << RESIDUAL,
     .settings = {DPT_OPTIONAL(norm_settings, training, DPT_SETTING_BOOLEAN),
                  DPT_OPTIONAL(norm_settings, momentum, DPT_SETTING_NUMBER),

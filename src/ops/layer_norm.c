@@ -41,13 +41,14 @@ static dpt_status backward(dpt_call *call, dpt_tensor *dy) {
     const dpt_layer_norm norm = norm_of(call);
     dpt_target dscale;
     dpt_target dshift;
-    DPT_SCOPED dx = {0};
+    dpt_target dx;
     DPT_TRY(dpt_call_target(call, SCALE, &dscale));
     DPT_TRY(dpt_call_target(call, SHIFT, &dshift));
-    DPT_TRY(dpt_call_reuse(dy, &dx));
-    DPT_TRY(call->kernels->layer_norm_backward(&norm, dy, &dx, &dscale, &dshift));
-    dpt_tensor_release(dy);
-    return dpt_call_give(call, X, &dx);
+    if (dpt_call_wants(call, SCALE) || dpt_call_wants(call, SHIFT)) {
+        DPT_TRY(call->kernels->layer_norm_backward_sums(&norm, dy, &dscale, &dshift));
+    }
+    DPT_TRY(dpt_call_target_reusing(call, X, dy, &dx));
+    return dpt_call_wants(call, X) ? call->kernels->layer_norm_backward(&norm, dy, &dx) : DPT_OK;
 }
 
 const dpt_op dpt_op_layer_norm = {

@@ -39,7 +39,7 @@ typedef struct dpt_setting {
 #define DPT_REQUIRED(structure, field, type)                                                       \
     { #field, (type), offsetof(structure, field), true }
 
-enum { DPT_MAX_INPUTS = 6, DPT_MAX_SETTINGS = 6, DPT_SETTINGS_BYTES = 256, DPT_FACTORS = 2 };
+enum { DPT_MAX_INPUTS = 7, DPT_MAX_SETTINGS = 6, DPT_SETTINGS_BYTES = 256, DPT_FACTORS = 2 };
 
 typedef struct dpt_settings {
     _Alignas(double) char bytes[DPT_SETTINGS_BYTES];
@@ -157,6 +157,11 @@ dpt_status dpt_op_repeat(dpt_call *call);
 
 /* Where a kernel is to put an input's gradient, which spares a copy when there is one to add to. */
 dpt_status dpt_call_target(dpt_call *call, int index, dpt_target *target);
+
+/* The same for an input of dy's shape and type. A first gradient goes in dy's own elements, if
+ * nobody else can see them. */
+dpt_status dpt_call_target_reusing(dpt_call *call, int index, const dpt_tensor *dy,
+                                   dpt_target *target);
 
 /* Adds `gradient`, of any float type, to an input's if that is wanted, and releases it. */
 dpt_status dpt_call_give(dpt_call *call, int index, dpt_tensor *gradient);

@@ -91,8 +91,9 @@ static dpt_status max_pool_backward(const dpt_window *window, const dpt_tensor *
                      real.max_pool_backward(window, winners, dy, dx));
 }
 
-static dpt_status norm_moments(const dpt_tensor *x, const dpt_tensor *moments) {
-    return ANNOUNCED(size(x), real.norm_moments(x, moments));
+static dpt_status norm_moments(const dpt_norm_state *state, const dpt_tensor *x,
+                               const dpt_tensor *moments, const dpt_tensor *coefficients) {
+    return ANNOUNCED(size(x), real.norm_moments(state, x, moments, coefficients));
 }
 
 static dpt_status norm_coefficients(const dpt_norm_state *state, const dpt_tensor *moments,
@@ -107,17 +108,18 @@ static dpt_status norm_apply(const dpt_tensor *x, const dpt_tensor *coefficients
 }
 
 static size_t gradient_size(const dpt_norm_gradient *gradient) {
-    return size(&gradient->x) + size(&gradient->dy) + (gradient->relu ? size(&gradient->y) : 0);
+    return size(&gradient->x) + size(&gradient->dy);
 }
 
-static dpt_status norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_tensor *sums) {
-    return ANNOUNCED(gradient_size(gradient), real.norm_backward_sums(gradient, sums));
+static dpt_status norm_backward_sums(const dpt_norm_gradient *gradient,
+                                     const dpt_norm_extras *extras, const dpt_tensor *sums) {
+    return ANNOUNCED(gradient_size(gradient) + size(&extras->y) + size(&extras->masked),
+                     real.norm_backward_sums(gradient, extras, sums));
 }
 
 static dpt_status norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
-                                const dpt_tensor *dx, const dpt_tensor *dresidual) {
-    return ANNOUNCED(gradient_size(gradient) + size(dx) + size(dresidual),
-                     real.norm_backward(gradient, sums, dx, dresidual));
+                                const dpt_tensor *dx) {
+    return ANNOUNCED(gradient_size(gradient) + size(dx), real.norm_backward(gradient, sums, dx));
 }
 
 static dpt_status layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift,
@@ -125,13 +127,16 @@ static dpt_status layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift
     return ANNOUNCED(size(&norm->x) + size(y), real.layer_norm(norm, shift, y));
 }
 
-/* The parameters' gradients are a pass of their own. */
+static dpt_status layer_norm_backward_sums(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                           const dpt_target *dscale, const dpt_target *dshift) {
+    return ANNOUNCED(size(&norm->x) + size(dy),
+                     real.layer_norm_backward_sums(norm, dy, dscale, dshift));
+}
+
 static dpt_status layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
-                                      const dpt_tensor *dx, const dpt_target *dscale,
-                                      const dpt_target *dshift) {
-    const int passes = size(&dscale->tensor) + size(&dshift->tensor) > 0 ? 2 : 1;
-    return ANNOUNCED(passes * (size(&norm->x) + size(dy)) + size(dx),
-                     real.layer_norm_backward(norm, dy, dx, dscale, dshift));
+                                      const dpt_target *dx) {
+    return ANNOUNCED(size(&norm->x) + size(dy) + target_size(dx),
+                     real.layer_norm_backward(norm, dy, dx));
 }
 
 static dpt_status update(const dpt_update *rule, const dpt_update_buffers *buffers) {
@@ -165,6 +170,7 @@ dpt_kernels announcing_kernels(void) {
     table.norm_backward_sums = norm_backward_sums;
     table.norm_backward = norm_backward;
     table.layer_norm = layer_norm;
+    table.layer_norm_backward_sums = layer_norm_backward_sums;
     table.layer_norm_backward = layer_norm_backward;
     table.update = update;
     table.penalty = penalty;

@@ -33,7 +33,18 @@ typedef void dpt_sum_rows(const void *task, dpt_range rows, float *sums);
 dpt_status dpt_cpu_sum_columns(dpt_sum_rows *function, const void *task, int64_t rows,
                                int64_t width, dpt_tensor *totals);
 
-/* Of the functions below, only the first three take bf16. The table sees to the rest. */
+/* Writes or adds one element of a target of any float type, if it is wanted. */
+static inline void dpt_cpu_deliver(const dpt_target *target, int64_t index, double value) {
+    const dpt_tensor *to = &target->tensor;
+    if (dpt_tensor_exists(to)) {
+        void *data = dpt_tensor_elements(to);
+        const double before = target->accumulate ? dpt_element_get(data, to->dtype, index) : 0;
+        dpt_element_set(data, to->dtype, index, before + value);
+    }
+}
+
+/* Of the functions below, only the first three take bf16, and the targets of norms' parameters,
+ * which may be one tensor and so cannot be widened apart. The table sees to the rest. */
 extern const dpt_kernels dpt_cpu_kernels;
 
 dpt_status dpt_cpu_fill(const dpt_tensor *y, double value);
@@ -76,19 +87,22 @@ dpt_status dpt_cpu_max_pool_backward(const dpt_window *window, const dpt_tensor 
 dpt_status dpt_cpu_average_pool(const dpt_window *window, const dpt_tensor *x, const dpt_tensor *y);
 dpt_status dpt_cpu_average_pool_backward(const dpt_window *window, const dpt_tensor *dy,
                                          const dpt_tensor *dx);
-dpt_status dpt_cpu_norm_moments(const dpt_tensor *x, const dpt_tensor *moments);
+dpt_status dpt_cpu_norm_moments(const dpt_norm_state *state, const dpt_tensor *x,
+                                const dpt_tensor *moments, const dpt_tensor *coefficients);
 dpt_status dpt_cpu_norm_coefficients(const dpt_norm_state *state, const dpt_tensor *moments,
                                      const dpt_tensor *coefficients);
 dpt_status dpt_cpu_norm_apply(const dpt_tensor *x, const dpt_tensor *coefficients,
                               const dpt_tensor *residual, bool relu, const dpt_tensor *y);
-dpt_status dpt_cpu_norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_tensor *sums);
+dpt_status dpt_cpu_norm_backward_sums(const dpt_norm_gradient *gradient,
+                                      const dpt_norm_extras *extras, const dpt_tensor *sums);
 dpt_status dpt_cpu_norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
-                                 const dpt_tensor *dx, const dpt_tensor *dresidual);
+                                 const dpt_tensor *dx);
 dpt_status dpt_cpu_layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift,
                               const dpt_tensor *y);
+dpt_status dpt_cpu_layer_norm_backward_sums(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                            const dpt_target *dscale, const dpt_target *dshift);
 dpt_status dpt_cpu_layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
-                                       const dpt_tensor *dx, const dpt_target *dscale,
-                                       const dpt_target *dshift);
+                                       const dpt_target *dx);
 dpt_status dpt_cpu_attend(const dpt_attention *attention);
 dpt_status dpt_cpu_attend_backward(const dpt_attention *attention, const dpt_tensor *dy,
                                    const dpt_tensor *dqkv);

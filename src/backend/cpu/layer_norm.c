@@ -22,29 +22,27 @@ dpt_status dpt_cpu_layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shif
     return DPT_OK;
 }
 
-static void deliver(const double *sums, const dpt_target *target) {
-    const dpt_tensor *to = &target->tensor;
-    for (int64_t i = 0; dpt_tensor_exists(to) && i < dpt_tensor_count(to); i++) {
-        void *data = dpt_tensor_elements(to);
-        const double before = target->accumulate ? dpt_element_get(data, to->dtype, i) : 0;
-        dpt_element_set(data, to->dtype, i, before + sums[i]);
+dpt_status dpt_cpu_layer_norm_backward_sums(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                            const dpt_target *dscale, const dpt_target *dshift) {
+    dpt_layer_norm_task task = task_of(norm, &(dpt_tensor){0});
+    task.dy = dpt_tensor_data(dy);
+    DPT_SCOPED totals = {0};
+    DPT_TRY(dpt_cpu_sum_columns(dpt_simd_chosen()->layer_norm_gradient_rows, &task, rows_of(norm),
+                                DPT_SUM_ROWS * task.width, &totals));
+    const double *sums = dpt_tensor_elements(&totals);
+    for (int64_t column = 0; column < task.width; column++) {
+        dpt_cpu_deliver(dscale, column, sums[DPT_SUM_SCALE * task.width + column]);
+        dpt_cpu_deliver(dshift, column, sums[DPT_SUM_SHIFT * task.width + column]);
     }
+    return DPT_OK;
 }
 
 dpt_status dpt_cpu_layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
-                                       const dpt_tensor *dx, const dpt_target *dscale,
-                                       const dpt_target *dshift) {
-    const dpt_simd *simd = dpt_simd_chosen();
-    dpt_layer_norm_task task = task_of(norm, dx);
+                                       const dpt_target *dx) {
+    dpt_layer_norm_task task = task_of(norm, &dx->tensor);
     task.dy = dpt_tensor_data(dy);
-    /* Before dx overwrites dy. */
-    DPT_SCOPED totals = {0};
-    DPT_TRY(dpt_cpu_sum_columns(simd->layer_norm_gradient_rows, &task, rows_of(norm),
-                                DPT_SUM_ROWS * task.width, &totals));
-    const double *sums = dpt_tensor_elements(&totals);
-    deliver(sums + DPT_SUM_SCALE * task.width, dscale);
-    deliver(sums + DPT_SUM_SHIFT * task.width, dshift);
-    dpt_threads_run(simd->layer_norm_backward_job, &task, rows_of(norm),
+    task.accumulate = dx->accumulate;
+    dpt_threads_run(dpt_simd_chosen()->layer_norm_backward_job, &task, rows_of(norm),
                     dpt_rows_per_job(task.width));
     return DPT_OK;
 }

@@ -28,7 +28,7 @@ static void guess_mean(const dpt_tensor *x, float *guess) {
 }
 
 /* Sums are taken about a guess at the mean, so that a large mean does not swamp the variance. */
-dpt_status dpt_cpu_norm_moments(const dpt_tensor *x, const dpt_tensor *moments) {
+static dpt_status measure(const dpt_tensor *x, const dpt_tensor *moments) {
     const int64_t channels = channels_of(x);
     const double count = (double)rows_of(x);
     if (count == 0) {
@@ -63,6 +63,13 @@ dpt_status dpt_cpu_norm_coefficients(const dpt_norm_state *state, const dpt_tens
     return DPT_OK;
 }
 
+dpt_status dpt_cpu_norm_moments(const dpt_norm_state *state, const dpt_tensor *x,
+                                const dpt_tensor *moments, const dpt_tensor *coefficients) {
+    DPT_TRY(measure(x, moments));
+    return dpt_tensor_exists(coefficients) ? dpt_cpu_norm_coefficients(state, moments, coefficients)
+                                           : DPT_OK;
+}
+
 dpt_status dpt_cpu_norm_apply(const dpt_tensor *x, const dpt_tensor *coefficients,
                               const dpt_tensor *residual, bool relu, const dpt_tensor *y) {
     const dpt_norm_task task = {.channels = channels_of(x),
@@ -80,13 +87,15 @@ static dpt_norm_task backward_task(const dpt_norm_gradient *gradient) {
     return (dpt_norm_task){.channels = channels_of(&gradient->x),
                            .relu = gradient->relu,
                            .x = dpt_tensor_data(&gradient->x),
-                           .coefficients = gradient->coefficients.storage->data,
-                           .y = dpt_tensor_data(&gradient->y),
+                           .coefficients = dpt_tensor_elements(&gradient->coefficients),
                            .dy = dpt_tensor_data(&gradient->dy)};
 }
 
-dpt_status dpt_cpu_norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_tensor *sums) {
-    const dpt_norm_task task = backward_task(gradient);
+dpt_status dpt_cpu_norm_backward_sums(const dpt_norm_gradient *gradient,
+                                      const dpt_norm_extras *extras, const dpt_tensor *sums) {
+    dpt_norm_task task = backward_task(gradient);
+    task.y = dpt_tensor_data(&extras->y);
+    task.masked = dpt_tensor_data(&extras->masked);
     const int64_t channels = task.channels;
     DPT_SCOPED totals = {0};
     DPT_TRY(dpt_cpu_sum_columns(dpt_simd_chosen()->norm_gradient_rows, &task, rows_of(&gradient->x),
@@ -95,15 +104,20 @@ dpt_status dpt_cpu_norm_backward_sums(const dpt_norm_gradient *gradient, const d
     const float *inverse_deviation = task.coefficients + DPT_NORM_INVERSE_DEVIATION * channels;
     float *result = dpt_tensor_data(sums);
     for (int64_t channel = 0; channel < channels; channel++) {
-        result[DPT_SUM_SHIFT * channels + channel] = (float)total[channel];
-        result[DPT_SUM_SCALE * channels + channel] =
-            (float)(total[channels + channel] * inverse_deviation[channel]);
+        const float dscale = (float)(total[channels + channel] * inverse_deviation[channel]);
+        const float dshift = (float)total[channel];
+        result[DPT_SUM_SCALE * channels + channel] = dscale;
+        result[DPT_SUM_SHIFT * channels + channel] = dshift;
+        dpt_cpu_deliver(&extras->dscale, channel, dscale);
+        dpt_cpu_deliver(&extras->dshift, channel, dshift);
+        dpt_cpu_deliver(&extras->dbias, channel,
+                        dpt_norm_bias_gradient(task.coefficients + channel, channels, dshift));
     }
     return DPT_OK;
 }
 
 dpt_status dpt_cpu_norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
-                                 const dpt_tensor *dx, const dpt_tensor *dresidual) {
+                                 const dpt_tensor *dx) {
     dpt_norm_task task = backward_task(gradient);
     const int64_t channels = task.channels;
     DPT_SCOPED corrections = {0};
@@ -121,7 +135,6 @@ dpt_status dpt_cpu_norm_backward(const dpt_norm_gradient *gradient, const dpt_te
     task.offset = offset;
     task.slope = slope;
     task.dx = dpt_tensor_data(dx);
-    task.dresidual = dpt_tensor_data(dresidual);
     dpt_threads_run(dpt_simd_chosen()->norm_backward_job, &task, rows_of(&gradient->x),
                     dpt_rows_per_job(channels));
     return DPT_OK;

@@ -58,7 +58,6 @@ static dpt_norm_gradient norm_inputs(widening *all, const dpt_norm_gradient *giv
     dpt_norm_gradient wide = *given;
     wide.x = *input(all, &given->x);
     wide.dy = *input(all, &given->dy);
-    wide.y = *input(all, &given->y);
     return wide;
 }
 
@@ -200,10 +199,11 @@ static dpt_status average_pool_backward(const dpt_window *window, const dpt_tens
     return RUN(all, dpt_cpu_average_pool_backward(window, dy, dx));
 }
 
-static dpt_status norm_moments(const dpt_tensor *x, const dpt_tensor *moments) {
+static dpt_status norm_moments(const dpt_norm_state *state, const dpt_tensor *x,
+                               const dpt_tensor *moments, const dpt_tensor *coefficients) {
     widening all = {0};
     x = input(&all, x);
-    return RUN(all, dpt_cpu_norm_moments(x, moments));
+    return RUN(all, dpt_cpu_norm_moments(state, x, moments, coefficients));
 }
 
 static dpt_status norm_apply(const dpt_tensor *x, const dpt_tensor *coefficients,
@@ -215,19 +215,22 @@ static dpt_status norm_apply(const dpt_tensor *x, const dpt_tensor *coefficients
     return RUN(all, dpt_cpu_norm_apply(x, coefficients, residual, relu, y));
 }
 
-static dpt_status norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_tensor *sums) {
+static dpt_status norm_backward_sums(const dpt_norm_gradient *gradient,
+                                     const dpt_norm_extras *extras, const dpt_tensor *sums) {
     widening all = {0};
     const dpt_norm_gradient wide = norm_inputs(&all, gradient);
-    return RUN(all, dpt_cpu_norm_backward_sums(&wide, sums));
+    dpt_norm_extras wide_extras = *extras;
+    wide_extras.y = *input(&all, &extras->y);
+    wide_extras.masked = *output(&all, &extras->masked);
+    return RUN(all, dpt_cpu_norm_backward_sums(&wide, &wide_extras, sums));
 }
 
 static dpt_status norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
-                                const dpt_tensor *dx, const dpt_tensor *dresidual) {
+                                const dpt_tensor *dx) {
     widening all = {0};
     const dpt_norm_gradient wide = norm_inputs(&all, gradient);
     dx = output(&all, dx);
-    dresidual = output(&all, dresidual);
-    return RUN(all, dpt_cpu_norm_backward(&wide, sums, dx, dresidual));
+    return RUN(all, dpt_cpu_norm_backward(&wide, sums, dx));
 }
 
 static dpt_status layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift,
@@ -239,15 +242,23 @@ static dpt_status layer_norm(const dpt_layer_norm *norm, const dpt_tensor *shift
     return RUN(all, dpt_cpu_layer_norm(&wide, shift, y));
 }
 
-static dpt_status layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
-                                      const dpt_tensor *dx, const dpt_target *dscale,
-                                      const dpt_target *dshift) {
+static dpt_status layer_norm_backward_sums(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                           const dpt_target *dscale, const dpt_target *dshift) {
     widening all = {0};
     dpt_layer_norm wide = *norm;
     wide.x = *input(&all, &norm->x);
     dy = input(&all, dy);
-    dx = output(&all, dx);
-    return RUN(all, dpt_cpu_layer_norm_backward(&wide, dy, dx, dscale, dshift));
+    return RUN(all, dpt_cpu_layer_norm_backward_sums(&wide, dy, dscale, dshift));
+}
+
+static dpt_status layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                      const dpt_target *dx) {
+    widening all = {0};
+    dpt_layer_norm wide = *norm;
+    wide.x = *input(&all, &norm->x);
+    dy = input(&all, dy);
+    const dpt_target wide_dx = target(&all, dx);
+    return RUN(all, dpt_cpu_layer_norm_backward(&wide, dy, &wide_dx));
 }
 
 static dpt_status attend(const dpt_attention *attention) {
@@ -299,6 +310,7 @@ const dpt_kernels dpt_cpu_kernels = {
     .norm_backward_sums = norm_backward_sums,
     .norm_backward = norm_backward,
     .layer_norm = layer_norm,
+    .layer_norm_backward_sums = layer_norm_backward_sums,
     .layer_norm_backward = layer_norm_backward,
     .attend = attend,
     .attend_backward = attend_backward,

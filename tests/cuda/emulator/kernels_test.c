@@ -347,8 +347,6 @@ static void moments(const dpt_kernels *kernels, dpt_dtype dtype, const void *set
     if (shape->dims[0] > 0) {
         dpt_element_set(dpt_tensor_data(x), dtype, 0, mean - 20);
     }
-    RUN(kernels->norm_moments(x, result(DPT_F32, SHAPE(DPT_MOMENT_ROWS, channels), 0)));
-
     const dpt_tensor *of_two_ranks = drawn(DPT_F32, SHAPE(2, DPT_MOMENT_ROWS, channels), 1, 9);
     dpt_norm_state state = {.momentum = 0.9F, .epsilon = 1e-3F};
     state.scale = *drawn(DPT_F32, SHAPE(channels), -2, 2);
@@ -356,8 +354,12 @@ static void moments(const dpt_kernels *kernels, dpt_dtype dtype, const void *set
     state.moving_mean = *drawn(DPT_F32, SHAPE(channels), -2, 2);
     state.moving_variance = *drawn(DPT_F32, SHAPE(channels), 1, 2);
     const dpt_shape rows = SHAPE(DPT_NORM_ROWS, channels);
+    const dpt_shape own = SHAPE(DPT_MOMENT_ROWS, channels);
+    RUN(kernels->norm_moments(&state, x, result(DPT_F32, own, 0), &absent));
     RUN(kernels->norm_coefficients(&state, of_two_ranks, result(DPT_F32, rows, 0)));
+    state.bias = *drawn(DPT_F32, SHAPE(channels), -2, 2);
     RUN(kernels->norm_coefficients(&state, &absent, result(DPT_F32, rows, 0)));
+    RUN(kernels->norm_moments(&state, x, result(DPT_F32, own, 0), result(DPT_F32, rows, 0)));
 }
 
 static void norm_passes(const dpt_kernels *kernels, dpt_dtype dtype, const void *settings) {
@@ -375,13 +377,21 @@ static void norm_passes(const dpt_kernels *kernels, dpt_dtype dtype, const void 
     RUN(kernels->norm_apply(&gradient.x, &gradient.coefficients, other, true,
                             result(dtype, shape, 1)));
 
-    RUN(kernels->norm_backward_sums(&gradient, result(DPT_F32, sums, noise)));
+    dpt_norm_extras extras = {0};
+    RUN(kernels->norm_backward_sums(&gradient, &extras, result(DPT_F32, sums, noise)));
     gradient.relu = true;
-    RUN(kernels->norm_backward_sums(&gradient, result(DPT_F32, sums, noise)));
-    RUN(kernels->norm_backward(&gradient, totals, result(dtype, shape, 1), &absent));
-    gradient.y = *other;
-    RUN(kernels->norm_backward_sums(&gradient, result(DPT_F32, sums, noise)));
-    RUN(kernels->norm_backward(&gradient, totals, &gradient.dy, result(dtype, shape, 0)));
+    const dpt_shape row = SHAPE(shape.dims[1]);
+    extras.dscale = (dpt_target){*result(DPT_F32, row, noise), false};
+    extras.dshift = (dpt_target){*drawn(DPT_F32, row, 100, 200), true};
+    extras.dbias = (dpt_target){*result(DPT_F32, row, noise), false};
+    RUN(kernels->norm_backward_sums(&gradient, &extras, result(DPT_F32, sums, noise)));
+    RUN(kernels->norm_backward(&gradient, totals, result(dtype, shape, 1)));
+    gradient.relu = false;
+    extras = (dpt_norm_extras){.y = *other, .masked = *result(dtype, shape, 0)};
+    RUN(kernels->norm_backward_sums(&gradient, &extras, result(DPT_F32, sums, noise)));
+    extras.masked = gradient.dy;
+    RUN(kernels->norm_backward_sums(&gradient, &extras, result(DPT_F32, sums, noise)));
+    RUN(kernels->norm_backward(&gradient, totals, &gradient.dy));
 }
 
 static void biases(const dpt_kernels *kernels, dpt_dtype dtype, const void *settings) {
@@ -422,9 +432,11 @@ static void layer_norms(const dpt_kernels *kernels, dpt_dtype dtype, const void 
     const dpt_target fresh = {*result(DPT_F32, row, noise), false};
     const dpt_target added = {*drawn(DPT_F32, row, 100, 200), true};
     const dpt_target alone = {*result(DPT_F32, row, noise), false};
-    RUN(kernels->layer_norm_backward(&norm, dy, result(dtype, shape, 1), &fresh, &added));
-    RUN(kernels->layer_norm_backward(&norm, dy, result(dtype, shape, 1), &unwanted, &unwanted));
-    RUN(kernels->layer_norm_backward(&norm, dy, dy, &unwanted, &alone));
+    RUN(kernels->layer_norm_backward_sums(&norm, dy, &fresh, &added));
+    RUN(kernels->layer_norm_backward_sums(&norm, dy, &unwanted, &alone));
+    RUN(kernels->layer_norm_backward(&norm, dy, &(dpt_target){*result(dtype, shape, 1), false}));
+    RUN(kernels->layer_norm_backward(&norm, dy, &(dpt_target){*drawn(dtype, shape, 20, 30), true}));
+    RUN(kernels->layer_norm_backward(&norm, dy, &(dpt_target){*dy, false}));
 }
 
 static void layer_norm_matches_the_cpu(void **state) {

@@ -65,7 +65,8 @@ static void layer_norm_backward_job(const void *shared, dpt_job job) {
         const float slope = (float)(weighted / (double)task.width) * inverse;
 #pragma omp simd
         for (int64_t i = 0; i < task.width; i++) {
-            dx[i] = (dy[i] * task.scale[i] - offset - (x[i] - mean) * slope) * inverse;
+            const float own = (dy[i] * task.scale[i] - offset - (x[i] - mean) * slope) * inverse;
+            dx[i] = task.accumulate ? dx[i] + own : own;
         }
     }
 }

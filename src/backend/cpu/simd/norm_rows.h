@@ -9,10 +9,10 @@
 typedef enum relu_source { NO_RELU, RELU_FROM_X, RELU_FROM_Y } relu_source;
 
 static relu_source relu_source_of(const dpt_norm_task *task) {
-    if (!task->relu) {
-        return NO_RELU;
+    if (task->y) {
+        return RELU_FROM_Y;
     }
-    return task->y ? RELU_FROM_Y : RELU_FROM_X;
+    return task->relu ? RELU_FROM_X : NO_RELU;
 }
 
 DPT_ALWAYS_INLINE float coefficient(const dpt_norm_task *task, int row, int64_t channel) {
@@ -82,6 +82,9 @@ DPT_ALWAYS_INLINE void gradient_rows(dpt_norm_task task, relu_source source, dpt
         for (int64_t channel = 0; channel < task.channels; channel++) {
             const float gradient = masked_gradient(&task, source, start, channel);
             const float weighted = gradient * centred(&task, start, channel);
+            if (source == RELU_FROM_Y) {
+                task.masked[start + channel] = gradient;
+            }
             sums[channel] += gradient;
             sums[task.channels + channel] += weighted;
         }
@@ -104,8 +107,6 @@ static void norm_gradient_rows(const void *shared, dpt_range rows, float *sums) 
 }
 
 DPT_ALWAYS_INLINE void backward_rows(dpt_norm_task task, relu_source source, dpt_range rows) {
-    /* Without a residual, its gradient goes where dx then overwrites it, which spares a branch. */
-    float *dresidual = task.dresidual ? task.dresidual : task.dx;
     for (int64_t row = rows.begin; row < rows.end; row++) {
         const int64_t start = row * task.channels;
 #pragma omp simd
@@ -113,25 +114,18 @@ DPT_ALWAYS_INLINE void backward_rows(dpt_norm_task task, relu_source source, dpt
             const float gradient = masked_gradient(&task, source, start, channel);
             const float correction =
                 task.offset[channel] + centred(&task, start, channel) * task.slope[channel];
-            const float dx = coefficient(&task, DPT_NORM_SCALE, channel) * (gradient - correction);
-            dresidual[start + channel] = gradient;
-            task.dx[start + channel] = dx;
+            task.dx[start + channel] =
+                coefficient(&task, DPT_NORM_SCALE, channel) * (gradient - correction);
         }
     }
 }
 
 static void norm_backward_job(const void *shared, dpt_job job) {
     const dpt_norm_task *task = shared;
-    switch (relu_source_of(task)) {
-    case NO_RELU:
-        backward_rows(*task, NO_RELU, job.range);
-        break;
-    case RELU_FROM_X:
+    if (task->relu) {
         backward_rows(*task, RELU_FROM_X, job.range);
-        break;
-    case RELU_FROM_Y:
-        backward_rows(*task, RELU_FROM_Y, job.range);
-        break;
+    } else {
+        backward_rows(*task, NO_RELU, job.range);
     }
 }
 

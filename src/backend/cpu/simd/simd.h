@@ -45,7 +45,7 @@ typedef struct dpt_norm_task {
     int64_t channels;
     bool relu;
     const float *x, *coefficients, *residual, *dy, *offset, *slope;
-    float *y, *dx, *dresidual;
+    float *y, *masked, *dx;
     const float *guess; /* at each channel's mean, which moments are summed about */
 } dpt_norm_task;
 
@@ -54,7 +54,8 @@ typedef struct dpt_layer_norm_task {
     float epsilon;
     const float *x, *scale, *shift, *dy;
     float *statistics;
-    float *result; /* y, or dx */
+    float *result;   /* y, or dx */
+    bool accumulate; /* into dx */
 } dpt_layer_norm_task;
 
 /* One query's scores, in room that is a whole number of DPT_WIDEST_VECTOR. */

@@ -117,7 +117,7 @@ dpt_status run_reduction(const char *name, void (*kernel)(reduction_task<Fold, I
 
 struct float_sum {
     using state = float;
-    any_tensor y;
+    any_tensor y; /* one that is not wanted has no data */
     float divisor;
     bool accumulate;
 
@@ -128,10 +128,16 @@ struct float_sum {
         return a + b;
     }
     DPT_DEVICE void finish(int64_t result, state sum) const {
-        const float before = accumulate ? load_floats<1>(y, result)[0] : 0;
-        store_floats<1>(y, result, {{before + sum / divisor}});
+        if (y.data) {
+            const float before = accumulate ? load_floats<1>(y, result)[0] : 0;
+            store_floats<1>(y, result, {{before + sum / divisor}});
+        }
     }
 };
+
+inline float_sum sum_into(const dpt_target *target) {
+    return {any_of(&target->tensor), 1, target->accumulate};
+}
 
 /* The highest or lowest value so far, and where it first was. */
 template <typename Value> struct extreme {

@@ -101,7 +101,7 @@ struct parameters_fold {
     struct alignas(2 * sizeof(float)) state {
         float scale, shift;
     };
-    float_sum dscale, dshift; /* one that is not wanted has no data */
+    float_sum dscale, dshift;
 
     DPT_DEVICE state none() const {
         return {};
@@ -110,12 +110,8 @@ struct parameters_fold {
         return {a.scale + b.scale, a.shift + b.shift};
     }
     DPT_DEVICE void finish(int64_t column, state all) const {
-        if (dscale.y.data) {
-            dscale.finish(column, all.scale);
-        }
-        if (dshift.y.data) {
-            dshift.finish(column, all.shift);
-        }
+        dscale.finish(column, all.scale);
+        dshift.finish(column, all.shift);
     }
 };
 
@@ -145,6 +141,19 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         }
     });
     conclude(task.job, own, sums);
+}
+
+dpt_status layer_norm_backward_sums(const dpt_layer_norm *norm, const dpt_tensor *dy,
+                                    const dpt_target *dscale, const dpt_target *dshift) {
+    const dpt_axis axis = {1, rows_of(norm), dpt_tensor_count(&norm->scale)};
+    return with_float_lanes(
+        dy->dtype, axis.inner, are_aligned(&norm->x, dy), [&](auto type, auto width) {
+            using T = decltype(type);
+            constexpr int N = decltype(width)::value;
+            return run_reduction<N>("layer_norm_backward_sums", parameters_kernel<T, N>, axis,
+                                    parameters_fold{sum_into(dscale), sum_into(dshift)},
+                                    input_of<T>(norm, data_of<T>(dy)));
+        });
 }
 
 /* Calls use(dy times the scale, normalised x, offset) for the thread's share of its row. */
@@ -177,6 +186,7 @@ template <typename T> struct backward_task {
     tiling plan;
     norm_input<T> input;
     T *dx;
+    bool accumulate;
 };
 
 template <typename T, int N>
@@ -197,37 +207,27 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2) backward_kernel(const backwa
     const float base = team_sum(task.plan, plain) / (float)input.width;
     const float slope = team_sum(task.plan, weighted) / (float)input.width;
     const auto write = [&](lanes<float, N> dy, const lanes<float, N> &unit, int64_t offset) {
+        const auto before = task.accumulate ? load<N>(task.dx + offset) : repeated<N>(0.0F);
         DPT_EACH_LANE(lane, N) {
-            dy[lane] = (dy[lane] - base - unit[lane] * slope) * row.inverse_deviation;
+            dy[lane] =
+                before[lane] + (dy[lane] - base - unit[lane] * slope) * row.inverse_deviation;
         }
         store(task.dx + offset, dy);
     };
     for_own_gradients<N>(own, input, row, write);
 }
 
-float_sum sum_into(const dpt_target *target) {
-    return {any_of(&target->tensor), 1, target->accumulate};
-}
-
 dpt_status layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
-                               const dpt_tensor *dx, const dpt_target *dscale,
-                               const dpt_target *dshift) {
-    const int64_t rows = rows_of(norm);
-    const int64_t columns = dpt_tensor_count(&norm->scale);
-    const bool is_aligned = are_aligned(&norm->x, &norm->scale, dy, dx);
-    return with_float_lanes(dx->dtype, columns, is_aligned, [&](auto type, auto width) {
+                               const dpt_target *dx) {
+    const dpt_axis axis = {rows_of(norm), dpt_tensor_count(&norm->scale), 1};
+    const bool is_aligned = are_aligned(&norm->x, &norm->scale, dy, &dx->tensor);
+    return with_float_lanes(dy->dtype, axis.length, is_aligned, [&](auto type, auto width) {
         using T = decltype(type);
         constexpr int N = decltype(width)::value;
-        const norm_input<T> input = input_of<T>(norm, data_of<T>(dy));
-        /* Before dx overwrites dy. */
-        if (dpt_tensor_exists(&dscale->tensor) || dpt_tensor_exists(&dshift->tensor)) {
-            DPT_TRY(run_reduction<N>("layer_norm_backward", parameters_kernel<T, N>,
-                                     {1, rows, columns},
-                                     parameters_fold{sum_into(dscale), sum_into(dshift)}, input));
-        }
-        const tiling plan = plan_teams({rows, columns, 1}, N);
+        const tiling plan = plan_teams(axis, N);
         return launch("layer_norm_backward", backward_kernel<T, N>, plan.shape(),
-                      backward_task<T>{plan, input, data_of<T>(dx)});
+                      backward_task<T>{plan, input_of<T>(norm, data_of<T>(dy)),
+                                       data_of<T>(&dx->tensor), dx->accumulate});
     });
 }
 
@@ -235,6 +235,7 @@ dpt_status layer_norm_backward(const dpt_layer_norm *norm, const dpt_tensor *dy,
 
 void add_layer_norm_kernels(dpt_kernels *table) {
     table->layer_norm = layer_norm;
+    table->layer_norm_backward_sums = layer_norm_backward_sums;
     table->layer_norm_backward = layer_norm_backward;
 }
 

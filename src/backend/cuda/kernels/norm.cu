@@ -32,6 +32,7 @@ struct moments_fold {
     any_tensor x;
     int64_t rows, channels;
     float *moments;
+    dpt_norm_arrays arrays; /* without coefficients if other ranks must be heard first */
 
     DPT_DEVICE state none() const {
         return {};
@@ -48,6 +49,9 @@ struct moments_fold {
         moments[DPT_MOMENT_COUNT * channels + channel] = (float)rows;
         moments[DPT_MOMENT_MEAN * channels + channel] = first + all.mean;
         moments[DPT_MOMENT_SQUARES * channels + channel] = all.squares;
+        if (arrays.coefficients) {
+            dpt_norm_settle(&arrays, channel);
+        }
     }
 };
 
@@ -83,9 +87,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 3)
     conclude(task.job, own, states);
 }
 
-dpt_status norm_moments(const dpt_tensor *x, const dpt_tensor *moments) {
+dpt_status norm_moments(const dpt_norm_state *state, const dpt_tensor *x, const dpt_tensor *moments,
+                        const dpt_tensor *coefficients) {
     const dpt_axis axis = rows_of(x);
-    const moments_fold fold = {any_of(x), axis.length, axis.inner, data_of<float>(moments)};
+    const moments_fold fold = {any_of(x), axis.length, axis.inner, data_of<float>(moments),
+                               dpt_norm_arrays_of(state, moments, coefficients)};
     return with_float_lanes(x->dtype, axis.inner, are_aligned(x), [&](auto type, auto width) {
         using T = decltype(type);
         constexpr int N = decltype(width)::value;
@@ -170,27 +176,31 @@ dpt_status norm_apply(const dpt_tensor *x, const dpt_tensor *coefficients,
 /* What both halves of the backward pass read. */
 template <typename T> struct gradient_input {
     const T *x, *dy;
-    const T *y; /* NULL unless ReLU's mask comes from it */
     const float *coefficients;
     bool relu;
+    const T *y; /* these two are for the first half, if ReLU's mask comes from y */
+    T *masked;
 };
 
 template <typename T> gradient_input<T> input_of(const dpt_norm_gradient *gradient) {
-    return {data_of<T>(&gradient->x), data_of<T>(&gradient->dy),
-            gradient->relu ? data_of<T>(&gradient->y) : nullptr,
-            data_of<float>(&gradient->coefficients), gradient->relu};
+    return {data_of<T>(&gradient->x),
+            data_of<T>(&gradient->dy),
+            data_of<float>(&gradient->coefficients),
+            gradient->relu,
+            nullptr,
+            nullptr};
 }
 
 bool is_aligned(const dpt_norm_gradient *gradient) {
-    return are_aligned(&gradient->x, &gradient->dy, &gradient->y, &gradient->coefficients);
+    return are_aligned(&gradient->x, &gradient->dy, &gradient->coefficients);
 }
 
 /* Calls use(dy where ReLU let it through, x less its mean, offset) for the thread's rows. */
 template <int N, typename T, typename Use>
 DPT_DEVICE void for_own_gradients(const place &own, const gradient_input<T> &input,
                                   const normalisation<N> &norm, Use use) {
-    constexpr int BATCH =
-        4; /* only two blocks fit a multiprocessor, so each must keep much in flight */
+    /* Only two blocks fit a multiprocessor, so each must keep much in flight. */
+    constexpr int BATCH = 4;
     struct operands {
         packed<T, N> x, dy, y;
     };
@@ -207,7 +217,7 @@ DPT_DEVICE void for_own_gradients(const place &own, const gradient_input<T> &inp
         const auto y = unpack(fetched.y);
         DPT_EACH_LANE(lane, N) {
             const float output = input.y ? y[lane] : norm.of(x[lane], lane);
-            dy[lane] = input.relu && output <= 0 ? 0 : dy[lane];
+            dy[lane] = (input.relu || input.y) && output <= 0 ? 0 : dy[lane];
             x[lane] -= norm.mean[lane];
         }
         use(dy, x, offset);
@@ -221,6 +231,7 @@ struct sums_fold {
     int64_t channels;
     const float *coefficients;
     float *sums;
+    float_sum dscale, dshift, dbias;
 
     DPT_DEVICE state none() const {
         return {};
@@ -229,9 +240,12 @@ struct sums_fold {
         return {a.plain + b.plain, a.weighted + b.weighted};
     }
     DPT_DEVICE void finish(int64_t channel, state all) const {
+        all.weighted *= coefficients[DPT_NORM_INVERSE_DEVIATION * channels + channel];
+        sums[DPT_SUM_SCALE * channels + channel] = all.weighted;
         sums[DPT_SUM_SHIFT * channels + channel] = all.plain;
-        sums[DPT_SUM_SCALE * channels + channel] =
-            all.weighted * coefficients[DPT_NORM_INVERSE_DEVIATION * channels + channel];
+        dscale.finish(channel, all.weighted);
+        dshift.finish(channel, all.plain);
+        dbias.finish(channel, dpt_norm_bias_gradient(coefficients + channel, channels, all.plain));
     }
 };
 
@@ -241,34 +255,45 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     const place own = place_in<N>(task.job.plan);
     const normalisation<N> norm(task.job.plan, own, task.input.coefficients);
     auto sums = repeated<N>(task.job.fold.none());
-    for_own_gradients(own, task.input, norm,
-                      [&](const lanes<float, N> &dy, const lanes<float, N> &centred, int64_t) {
-                          DPT_EACH_LANE(lane, N) {
-                              sums[lane].plain += dy[lane];
-                              sums[lane].weighted += dy[lane] * centred[lane];
-                          }
-                      });
+    const auto add = [&](const lanes<float, N> &dy, const lanes<float, N> &centred,
+                         int64_t offset) {
+        if (task.input.masked) {
+            store(task.input.masked + offset, dy);
+        }
+        DPT_EACH_LANE(lane, N) {
+            sums[lane].plain += dy[lane];
+            sums[lane].weighted += dy[lane] * centred[lane];
+        }
+    };
+    for_own_gradients(own, task.input, norm, add);
     conclude(task.job, own, sums);
 }
 
-dpt_status norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_tensor *sums) {
+dpt_status norm_backward_sums(const dpt_norm_gradient *gradient, const dpt_norm_extras *extras,
+                              const dpt_tensor *sums) {
     const dpt_axis axis = rows_of(&gradient->x);
-    const sums_fold fold = {axis.inner, data_of<float>(&gradient->coefficients),
-                            data_of<float>(sums)};
-    return with_float_lanes(gradient->x.dtype, axis.inner, is_aligned(gradient),
-                            [&](auto type, auto width) {
-                                using T = decltype(type);
-                                constexpr int N = decltype(width)::value;
-                                return run_reduction<N>("norm_backward_sums", sums_kernel<T, N>,
-                                                        axis, fold, input_of<T>(gradient));
-                            });
+    const sums_fold fold = {axis.inner,
+                            data_of<float>(&gradient->coefficients),
+                            data_of<float>(sums),
+                            sum_into(&extras->dscale),
+                            sum_into(&extras->dshift),
+                            sum_into(&extras->dbias)};
+    const bool has_vectors = is_aligned(gradient) && are_aligned(&extras->y, &extras->masked);
+    return with_float_lanes(gradient->x.dtype, axis.inner, has_vectors, [&](auto type, auto width) {
+        using T = decltype(type);
+        constexpr int N = decltype(width)::value;
+        gradient_input<T> input = input_of<T>(gradient);
+        input.y = data_of<T>(&extras->y);
+        input.masked = data_of<T>(&extras->masked);
+        return run_reduction<N>("norm_backward_sums", sums_kernel<T, N>, axis, fold, input);
+    });
 }
 
 template <typename T> struct backward_task {
     tiling plan;
     gradient_input<T> input;
     const float *sums;
-    T *dx, *dresidual;
+    T *dx;
 };
 
 template <typename T, int N>
@@ -287,9 +312,6 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2) backward_kernel(const backwa
         slope[lane] = slope[lane] * inverse_count[lane] * inverse_deviation[lane];
     }
     const auto write = [&](lanes<float, N> dy, const lanes<float, N> &centred, int64_t offset) {
-        if (task.dresidual) {
-            store(task.dresidual + offset, dy);
-        }
         DPT_EACH_LANE(lane, N) {
             dy[lane] = norm.scale[lane] * (dy[lane] - (base[lane] + centred[lane] * slope[lane]));
         }
@@ -299,15 +321,15 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 2) backward_kernel(const backwa
 }
 
 dpt_status norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *sums,
-                         const dpt_tensor *dx, const dpt_tensor *dresidual) {
-    const bool has_vectors = is_aligned(gradient) && are_aligned(sums, dx, dresidual);
+                         const dpt_tensor *dx) {
+    const bool has_vectors = is_aligned(gradient) && are_aligned(sums, dx);
     return with_float_lanes(dx->dtype, channels_of(dx), has_vectors, [&](auto type, auto width) {
         using T = decltype(type);
         constexpr int N = decltype(width)::value;
         const tiling plan = plan_tiling(rows_of(dx), N, STREAMING<N>);
-        return launch("norm_backward", backward_kernel<T, N>, plan.shape(),
-                      backward_task<T>{plan, input_of<T>(gradient), data_of<float>(sums),
-                                       data_of<T>(dx), data_of<T>(dresidual)});
+        return launch(
+            "norm_backward", backward_kernel<T, N>, plan.shape(),
+            backward_task<T>{plan, input_of<T>(gradient), data_of<float>(sums), data_of<T>(dx)});
     });
 }
 
