@@ -48,14 +48,14 @@ typedef struct dpt_extent {
     int64_t input, output, kernel, stride, dilation, pad_before;
 } dpt_extent;
 
-/* A window over NHWC images. Weights are [filters, height.kernel, width.kernel, channels/groups].
- */
+/* A window on NHWC images. Weights are [filters, height.kernel, width.kernel, channels/groups]. */
 typedef struct dpt_window {
     dpt_extent height, width;
     int64_t batch, channels, filters, groups;
 } dpt_window;
 
 /* A result of max pooling or its gradient, and the winners as `max_pool` has them. */
+enum { DPT_POOLED_SIDE = 2 };
 typedef struct dpt_pooled {
     const dpt_tensor *values, *winners;
 } dpt_pooled;
@@ -105,12 +105,17 @@ typedef struct dpt_layer_norm {
 } dpt_layer_norm;
 
 /* softmax(q k' / sqrt(head_size)) v, for each sample and head. All are borrowed. */
+enum { DPT_QUERY, DPT_KEY, DPT_VALUE, DPT_QKV_SECTIONS };
 typedef struct dpt_attention {
     int64_t batch, tokens, heads, head_size;
     dpt_tensor qkv;      /* activations, [batch, tokens, 3, heads, head_size] */
     dpt_tensor y;        /* activations, [batch, tokens, heads, head_size] */
     dpt_tensor log_sums; /* [batch, heads, tokens]: log sum exp of each query's scaled scores */
 } dpt_attention;
+
+static inline float dpt_attention_scale(const dpt_attention *attention) {
+    return 1 / sqrtf((float)attention->head_size);
+}
 
 enum { DPT_MAX_PIXEL_CHANNELS = 4 };
 
@@ -187,6 +192,8 @@ typedef struct dpt_kernels {
     dpt_status (*convolve_backward)(const dpt_window *window, const dpt_tensor *x,
                                     const dpt_tensor *weight, const dpt_tensor *dy,
                                     const dpt_target *dx, const dpt_target *dweight);
+    /* Optional: about how much scratch those two take. A card's libraries need a plan to say. */
+    double (*convolve_scratch_bytes)(const dpt_window *window, bool is_backward);
 
     /* Optional, and in f32: `convolve` and then a 2x2 `max_pool`, with no tensor between them. */
     bool (*can_convolve_pooled)(const dpt_window *window, bool wants_dx);

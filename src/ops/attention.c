@@ -4,7 +4,7 @@
 
 #include "ops/catalog.h"
 
-enum { BATCH, TOKENS, FEATURES, PARTS = 3 };
+enum { BATCH, TOKENS, FEATURES };
 
 typedef struct attention_settings {
     int64_t heads;
@@ -16,9 +16,9 @@ static dpt_status check(dpt_call *call) {
     const int64_t heads = ((const attention_settings *)dpt_call_settings(call))->heads;
     const dpt_shape *qkv = &dpt_call_input(call, 0)->shape;
     DPT_REQUIRE(qkv->rank == 3 && qkv->dims[TOKENS] > 0 && qkv->dims[FEATURES] > 0 &&
-                    qkv->dims[FEATURES] % PARTS == 0,
+                    qkv->dims[FEATURES] % DPT_QKV_SECTIONS == 0,
                 "qkv must be {batch, tokens, 3 * width}, not shape %s", DPT_SHAPE_TEXT(qkv));
-    const int64_t width = qkv->dims[FEATURES] / PARTS;
+    const int64_t width = qkv->dims[FEATURES] / DPT_QKV_SECTIONS;
     DPT_REQUIRE(heads > 0 && width % heads == 0,
                 "heads (%" PRId64 ") must divide the width of %" PRId64, heads, width);
     call->output.shape = (dpt_shape){3, {qkv->dims[BATCH], qkv->dims[TOKENS], width}};

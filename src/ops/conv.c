@@ -1,13 +1,12 @@
 /* Two-dimensional convolution (cross-correlation) over NHWC images, and max pooling after it. */
 #include <inttypes.h>
 
-#include "backend/cpu/conv.h"
 #include "ops/broadcast.h"
 #include "ops/catalog.h"
 #include "ops/window.h"
 
 enum { X, WEIGHT, BIAS };
-enum { POOL = 2 };
+enum { POOL = DPT_POOLED_SIDE };
 
 static const dpt_window_settings defaults = {.stride = {1, 1}, .dilation = {1, 1}, .groups = 1};
 
@@ -82,6 +81,13 @@ static dpt_status create_unpooled(dpt_call *call, dpt_tensor *tensor) {
     return dpt_tensor_create(tensor, call->device, call->output.dtype, &shape);
 }
 
+static dpt_status create_winners(dpt_call *call) {
+    const dpt_window_settings *settings = dpt_call_settings(call);
+    return settings->max_pool && call->is_recorded
+               ? dpt_tensor_create(&call->saved, call->device, DPT_U8, &call->output.shape)
+               : DPT_OK;
+}
+
 static dpt_status forward(dpt_call *call) {
     const dpt_window_settings *settings = dpt_call_settings(call);
     const dpt_window *window = &settings->window;
@@ -91,9 +97,7 @@ static dpt_status forward(dpt_call *call) {
     if (!settings->max_pool) {
         return call->kernels->convolve(window, x, weight, bias, &call->output);
     }
-    if (call->is_recorded) {
-        DPT_TRY(dpt_tensor_create(&call->saved, call->device, DPT_U8, &call->output.shape));
-    }
+    DPT_TRY(create_winners(call));
     if (pools_in_kernel(call, call->kernels, false)) {
         return call->kernels->convolve_pooled(window, x, weight, bias,
                                               &(dpt_pooled){&call->output, &call->saved});
@@ -163,12 +167,14 @@ static double flops(dpt_call *call) {
     return 2 * unpooled_count(call) * (double)taps;
 }
 
-/* A card's libraries do not say theirs without a plan. */
-double dpt_conv_scratch_bytes(dpt_call *call, const dpt_device *device, bool is_backward) {
+static double scratch_bytes(dpt_call *call, const dpt_device *device, bool is_backward) {
     const dpt_window_settings *settings = dpt_call_settings(call);
     const dpt_dtype dtype = call->output.dtype;
-    double bytes = device->is_host ? dpt_cpu_conv_scratch_bytes(&settings->window, is_backward) : 0;
-    if (settings->max_pool && !pools_in_kernel(call, device->kernels, is_backward)) {
+    const dpt_kernels *kernels = device->kernels;
+    double bytes = kernels->convolve_scratch_bytes
+                       ? kernels->convolve_scratch_bytes(&settings->window, is_backward)
+                       : 0;
+    if (settings->max_pool && !pools_in_kernel(call, kernels, is_backward)) {
         const size_t widened = device->is_host && dtype == DPT_BF16 ? sizeof(float) : 0;
         bytes += unpooled_count(call) * (double)(dpt_dtype_size(dtype) + widened);
     }
@@ -191,4 +197,6 @@ const dpt_op dpt_op_conv2d = {
     .forward = forward,
     .backward = backward,
     .flops = flops,
+    .scratch_bytes = scratch_bytes,
+    .create_saved = create_winners,
 };

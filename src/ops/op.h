@@ -95,6 +95,11 @@ typedef struct dpt_op {
     /* Only for a product of the first DPT_FACTORS inputs: two for each multiply-add of forward. The
      * gradient of each factor takes as many. A sole input holds both factors. */
     double (*flops)(dpt_call *call);
+    /* These two are optional, and serve estimates of memory. The first gives the bytes that a pass
+     * takes on `device` besides its arguments and its result. The second creates `saved`, where
+     * that is of an activation's size. */
+    double (*scratch_bytes)(dpt_call *call, const dpt_device *device, bool is_backward);
+    dpt_status (*create_saved)(dpt_call *call);
 } dpt_op;
 
 /* Sets both fields that describe an op's settings struct. */

@@ -30,14 +30,19 @@ static dpt_status check(dpt_call *call) {
     return DPT_OK;
 }
 
-static dpt_status max_forward(dpt_call *call) {
+static dpt_status create_winners(dpt_call *call) {
     const dpt_window *window = window_of(call);
+    const bool is_small = window->height.kernel * window->width.kernel <= UINT8_MAX + 1;
+    return dpt_tensor_create(&call->saved, call->device, is_small ? DPT_U8 : DPT_I32,
+                             &call->output.shape);
+}
+
+static dpt_status max_forward(dpt_call *call) {
     if (call->is_recorded) {
-        const bool is_small = window->height.kernel * window->width.kernel <= UINT8_MAX + 1;
-        DPT_TRY(dpt_tensor_create(&call->saved, call->device, is_small ? DPT_U8 : DPT_I32,
-                                  &call->output.shape));
+        DPT_TRY(create_winners(call));
     }
-    return call->kernels->max_pool(window, dpt_call_input(call, 0), &call->output, &call->saved);
+    return call->kernels->max_pool(window_of(call), dpt_call_input(call, 0), &call->output,
+                                   &call->saved);
 }
 
 static dpt_status average_forward(dpt_call *call) {
@@ -60,5 +65,6 @@ static dpt_status backward(dpt_call *call, dpt_tensor *dy) {
                  DPT_OPTIONAL(dpt_window_settings, padding, DPT_SETTING_PADDING)},                 \
     DPT_DEFAULTS(defaults), .check = check, .backward = backward
 
-const dpt_op dpt_op_max_pool = {.name = "max_pool", .forward = max_forward, POOLING};
+const dpt_op dpt_op_max_pool = {
+    .name = "max_pool", .forward = max_forward, .create_saved = create_winners, POOLING};
 const dpt_op dpt_op_avg_pool = {.name = "avg_pool", .forward = average_forward, POOLING};

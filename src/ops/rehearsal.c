@@ -4,9 +4,7 @@
 #include <stdlib.h>
 
 #include "core/pool.h"
-#include "ops/catalog.h"
 #include "ops/recompute.h"
-#include "ops/window.h"
 
 static struct rehearsal {
     dpt_device *device; /* NULL while it is off */
@@ -69,8 +67,8 @@ static double scratch_of(dpt_call *call, bool is_backward) {
     for (int index = 0; index < call->input_count; index++) {
         bytes += widened(dpt_call_input(call, index));
     }
-    if (call->op == &dpt_op_conv2d) {
-        bytes += dpt_conv_scratch_bytes(call, rehearsal.device, is_backward);
+    if (call->op->scratch_bytes) {
+        bytes += call->op->scratch_bytes(call, rehearsal.device, is_backward);
     }
     return call->op->forward ? bytes : 0;
 }
@@ -94,20 +92,14 @@ static dpt_status hold(dpt_node *node) {
     return DPT_OK;
 }
 
-static bool keeps_winners(dpt_call *call) {
-    const dpt_window_settings *settings = dpt_call_settings(call);
-    return call->op == &dpt_op_max_pool || (call->op == &dpt_op_conv2d && settings->max_pool);
-}
-
 dpt_status dpt_rehearsal_note(dpt_node *node) {
     dpt_call *call = &node->call;
     if (!dpt_rehearsal_is_on()) {
         return DPT_OK;
     }
     rehearsal.costs.forward_flops += flops_of(call);
-    /* The one thing of an activation's size that a forward function makes to keep. */
-    if (keeps_winners(call) && call->is_recorded && !call->kernels) {
-        DPT_TRY(dpt_tensor_create(&call->saved, call->device, DPT_U8, &call->output.shape));
+    if (call->op->create_saved && call->is_recorded && !call->kernels) {
+        DPT_TRY(call->op->create_saved(call));
     }
     note_peak(scratch_of(call, false));
     return call->is_recorded ? hold(node) : DPT_OK;

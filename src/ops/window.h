@@ -22,7 +22,4 @@ dpt_status dpt_check_per_channel(const dpt_call *call, int input, int64_t channe
 /* Slides the window in the call's settings over its first input, and sets the output's shape. */
 dpt_status dpt_plan_window(dpt_call *call, int64_t filters);
 
-/* The bytes that a convolution takes on `device` besides its arguments and its result. */
-double dpt_conv_scratch_bytes(dpt_call *call, const dpt_device *device, bool is_backward);
-
 #endif

@@ -6,8 +6,6 @@
 /* Backward has two blocks at once, beside a head's keys, values and their gradients. */
 enum { BLOCK_SCORES = 1 << 15, MIN_BLOCK_ROWS = 16 };
 
-enum { QUERY, KEY, VALUE, PARTS };
-
 typedef struct attention_task {
     int64_t tokens, heads, size, width;
     int64_t blocks; /* in each head */
@@ -29,17 +27,17 @@ static block block_at(const attention_task *task, int64_t head, int64_t index) {
     const dpt_range rows = dpt_range_split(task->tokens, task->blocks, index);
     const int64_t first_token = head / task->heads * task->tokens;
     const int64_t column = head % task->heads * task->size;
-    const int64_t start = first_token * PARTS * task->width + column;
+    const int64_t start = first_token * DPT_QKV_SECTIONS * task->width + column;
     return (block){.rows = rows.end - rows.begin,
-                   .queries = start + rows.begin * PARTS * task->width,
-                   .keys = start + KEY * task->width,
-                   .values = start + VALUE * task->width,
+                   .queries = start + rows.begin * DPT_QKV_SECTIONS * task->width,
+                   .keys = start + DPT_KEY * task->width,
+                   .values = start + DPT_VALUE * task->width,
                    .outputs = (first_token + rows.begin) * task->width + column,
                    .log_sums = head * task->tokens + rows.begin};
 }
 
 static dpt_operand packed(const attention_task *task, int64_t offset) {
-    return (dpt_operand){task->qkv + offset, PARTS * task->width, false};
+    return (dpt_operand){task->qkv + offset, DPT_QKV_SECTIONS * task->width, false};
 }
 
 /* The dot product of each of `left`'s rows with each token's keys or values. */
@@ -74,7 +72,7 @@ static void scatter(const attention_task *task, int64_t rows, const float *weigh
                              {weights, task->score_stride, true},
                              from,
                              task->dqkv + part,
-                             PARTS * task->width,
+                             DPT_QKV_SECTIONS * task->width,
                              accumulate,
                              NULL});
 }
@@ -118,7 +116,8 @@ static void backward_block(const attention_task *task, block at, bool accumulate
                                     dot(task->dy + output, task->y + output, task->size),
                                     gradients + row * task->score_stride);
     }
-    gather(task, at.rows, gradients, at.keys, task->dqkv + at.queries, PARTS * task->width);
+    gather(task, at.rows, gradients, at.keys, task->dqkv + at.queries,
+           DPT_QKV_SECTIONS * task->width);
     scatter(task, at.rows, gradients, packed(task, at.queries), at.keys, accumulate);
     scatter(task, at.rows, scores, dy, at.values, accumulate);
 }
@@ -145,7 +144,7 @@ static attention_task task_of(const dpt_attention *attention) {
                             .blocks = blocks,
                             .score_stride = stride,
                             .block_room = dpt_ceil_div(attention->tokens, blocks) * stride,
-                            .scale = 1 / sqrtf((float)attention->head_size),
+                            .scale = dpt_attention_scale(attention),
                             .qkv = dpt_tensor_data(&attention->qkv),
                             .y = dpt_tensor_data(&attention->y),
                             .log_sums = dpt_tensor_data(&attention->log_sums)};

@@ -42,7 +42,4 @@ extern const dpt_conv_algorithm dpt_conv_first_layer; /* always pooled, and with
  * height, width, filters]. */
 void dpt_conv_turn_weights(const dpt_conv *conv, bool by_channel, float *turned);
 
-/* About how much scratch a convolution takes, for estimates of memory. */
-double dpt_cpu_conv_scratch_bytes(const dpt_window *window, bool is_backward);
-
 #endif

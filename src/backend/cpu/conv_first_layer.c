@@ -24,7 +24,7 @@ static void copy_padded(const first_layer_task *task, int64_t line, float *rows)
     const int64_t before = dpt_min(window->width.pad_before * window->channels, task->row_stride);
     const int64_t count = dpt_min(width, task->row_stride - before);
     const float *image = task->conv->x + line / task->lines * window->height.input * width;
-    const int64_t top = line % task->lines * DPT_POOL - window->height.pad_before;
+    const int64_t top = line % task->lines * DPT_POOLED_SIDE - window->height.pad_before;
     for (int64_t row = top; row < top + ROWS; row++, rows += task->row_stride) {
         if (row >= 0 && row < window->height.input) {
             memcpy(rows + before, image + row * width, count * sizeof *rows);
@@ -71,9 +71,10 @@ static dpt_status run(const dpt_conv *conv) {
     enum { JOBS_PER_THREAD = 8 };
     const dpt_window *window = &conv->window;
     first_layer_task task = {.conv = conv,
-                             .lines = window->height.output / DPT_POOL,
-                             .pixels = window->width.output / DPT_POOL};
-    const int64_t columns = dpt_round_up(task.pixels, DPT_FIRST_LAYER_PIXELS) * DPT_POOL + OVERHANG;
+                             .lines = window->height.output / DPT_POOLED_SIDE,
+                             .pixels = window->width.output / DPT_POOLED_SIDE};
+    const int64_t columns =
+        dpt_round_up(task.pixels, DPT_FIRST_LAYER_PIXELS) * DPT_POOLED_SIDE + OVERHANG;
     task.row_stride = dpt_round_up(columns * window->channels, LINE_FLOATS);
     task.weight_count =
         dpt_round_up(dpt_window_cells(window) * window->channels * window->filters, LINE_FLOATS);

@@ -86,9 +86,9 @@ static dpt_tile_row tile_row(const winograd_task *task, int64_t index, const flo
     };
     if (!is_input && task->conv->is_pooled) {
         tiles.is_pooled = true;
-        tiles.height /= DPT_POOL;
-        tiles.width /= DPT_POOL;
-        tiles.top /= DPT_POOL;
+        tiles.height /= DPT_POOLED_SIDE;
+        tiles.width /= DPT_POOLED_SIDE;
+        tiles.top /= DPT_POOLED_SIDE;
     }
     const int64_t start = row / task->tiles_down * tiles.height * tiles.width * tiles.channels;
     tiles.image = (float *)tensor + start;

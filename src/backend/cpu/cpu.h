@@ -73,6 +73,7 @@ dpt_status dpt_cpu_convolve(const dpt_window *window, const dpt_tensor *x, const
 dpt_status dpt_cpu_convolve_backward(const dpt_window *window, const dpt_tensor *x,
                                      const dpt_tensor *weight, const dpt_tensor *dy,
                                      const dpt_target *dx, const dpt_target *dweight);
+double dpt_cpu_conv_scratch_bytes(const dpt_window *window, bool is_backward);
 bool dpt_cpu_can_convolve_pooled(const dpt_window *window, bool wants_dx);
 dpt_status dpt_cpu_convolve_pooled(const dpt_window *window, const dpt_tensor *x,
                                    const dpt_tensor *weight, const dpt_tensor *bias,

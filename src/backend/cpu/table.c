@@ -297,6 +297,7 @@ const dpt_kernels dpt_cpu_kernels = {
     .matmul = matmul,
     .convolve = convolve,
     .convolve_backward = convolve_backward,
+    .convolve_scratch_bytes = dpt_cpu_conv_scratch_bytes,
     .can_convolve_pooled = dpt_cpu_can_convolve_pooled,
     .convolve_pooled = dpt_cpu_convolve_pooled,
     .convolve_pooled_backward = dpt_cpu_convolve_pooled_backward,

@@ -81,7 +81,7 @@ static geometry geometry_of(const dpt_fused_problem *problem, layout layout) {
         return (geometry){{1, 1, 1, 1}, {1, 1, 1, 1}};
     }
     if (layout == PACKED || layout == BY_TOKEN) {
-        const int64_t row = (layout == PACKED ? 3 : 1) * heads * size;
+        const int64_t row = (layout == PACKED ? DPT_QKV_SECTIONS : 1) * heads * size;
         return (geometry){{problem->batch, heads, tokens, size}, {tokens * row, size, row, 1}};
     }
     const int64_t row = layout == SQUARE ? tokens : layout == BY_HEAD ? size : 1;

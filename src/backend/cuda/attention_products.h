@@ -8,12 +8,6 @@
 extern "C" {
 #endif
 
-enum { DPT_QUERY, DPT_KEY, DPT_VALUE, DPT_QKV_SECTIONS };
-
-static inline float dpt_attention_scale(const dpt_attention *attention) {
-    return 1 / sqrtf((float)attention->head_size);
-}
-
 /* attention_products.c. As in dpt_kernels, for any shape and either type. */
 dpt_status dpt_cuda_attend_by_products(const dpt_attention *attention);
 dpt_status dpt_cuda_attend_backward_by_products(const dpt_attention *attention,

@@ -25,15 +25,16 @@ DPT_ALWAYS_INLINE void first_layer_pixels(const dpt_first_layer_line *line, int 
     vector sums[FIRST_PIXELS][POOL_CELLS] = {0};
     const float *weights = line->weights + filter;
     _Pragma("GCC unroll 1") for (int64_t row = 0; row < FIRST_SIDE; row++) {
-        const float *x = line->rows + row * line->row_stride + first * DPT_POOL * channels;
+        const float *x = line->rows + row * line->row_stride + first * DPT_POOLED_SIDE * channels;
         for (int64_t tap = 0; tap < run; tap++) {
-            const float *inputs[DPT_POOL] = {opaque(x + tap), opaque(x + tap + line->row_stride)};
+            const float *inputs[DPT_POOLED_SIDE] = {opaque(x + tap),
+                                                    opaque(x + tap + line->row_stride)};
             const vector weight = load(weights, lanes);
             weights += line->filters;
             UNROLLED for (int64_t pixel = 0; pixel < FIRST_PIXELS; pixel++) {
                 UNROLLED for (int cell = 0; cell < POOL_CELLS; cell++) {
-                    const int64_t column = pixel * DPT_POOL + cell % DPT_POOL;
-                    sums[pixel][cell] += inputs[cell / DPT_POOL][column * channels] * weight;
+                    const int64_t column = pixel * DPT_POOLED_SIDE + cell % DPT_POOLED_SIDE;
+                    sums[pixel][cell] += inputs[cell / DPT_POOLED_SIDE][column * channels] * weight;
                 }
             }
         }
@@ -60,8 +61,8 @@ DPT_ALWAYS_INLINE void first_layer_gradients(const dpt_first_layer_line *line, i
             load_winners(line->winners + pixel * line->filters + filter, lanes);
         UNROLLED for (int cell = 0; cell < POOL_CELLS; cell++) {
             const vector gradient = pick(winner == cell, dy, (vector){0});
-            const float *x = line->rows + (top + cell / DPT_POOL) * line->row_stride +
-                             (pixel * DPT_POOL + cell % DPT_POOL) * channels;
+            const float *x = line->rows + (top + cell / DPT_POOLED_SIDE) * line->row_stride +
+                             (pixel * DPT_POOLED_SIDE + cell % DPT_POOLED_SIDE) * channels;
             UNROLLED for (int row = 0; row < FIRST_ROWS_AT_ONCE; row++) {
                 const float *inputs = opaque(x + row * line->row_stride);
                 FULLY_UNROLLED for (int64_t tap = 0; tap < run; tap++) {

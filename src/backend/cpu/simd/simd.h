@@ -30,7 +30,7 @@ typedef struct dpt_tile_row {
 } dpt_tile_row;
 
 /* One line of a pooled 3x3 convolution of 1 or 3 channels. */
-enum { DPT_POOL = 2, DPT_FIRST_LAYER_ROWS = 4, DPT_FIRST_LAYER_PIXELS = 3 };
+enum { DPT_FIRST_LAYER_ROWS = 4, DPT_FIRST_LAYER_PIXELS = 3 };
 typedef struct dpt_first_layer_line {
     const float *rows; /* the padded input under it, wide enough for a multiple of those pixels */
     int64_t row_stride, channels, filters, pixels;

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/simd/vector.h"
 
-enum { POOL_CELLS = DPT_POOL * DPT_POOL };
+enum { POOL_CELLS = DPT_POOLED_SIDE * DPT_POOLED_SIDE };
 
 typedef uint8_t byte_vector __attribute__((vector_size(LANES)));
 

@@ -202,10 +202,10 @@ DPT_ALWAYS_INLINE void planes_to_tiles(tile_pass pass, const dpt_tile_row *tiles
 DPT_ALWAYS_INLINE void exchange_pooled(const dpt_tile_row *tiles, int64_t tile,
                                        vector cells[TILE][TILE], bool is_backward, int64_t channel,
                                        int64_t lanes) {
-    UNROLLED for (int top = 0; top < TILE; top += DPT_POOL) {
-        UNROLLED for (int left = 0; left < TILE; left += DPT_POOL) {
-            const int64_t row = tiles->top + top / DPT_POOL;
-            const int64_t column = (tile * TILE + left) / DPT_POOL;
+    UNROLLED for (int top = 0; top < TILE; top += DPT_POOLED_SIDE) {
+        UNROLLED for (int left = 0; left < TILE; left += DPT_POOLED_SIDE) {
+            const int64_t row = tiles->top + top / DPT_POOLED_SIDE;
+            const int64_t column = (tile * TILE + left) / DPT_POOLED_SIDE;
             const int64_t offset = (row * tiles->width + column) * tiles->channels + channel;
             const bool is_inside = row < tiles->height && column < tiles->width;
             if (is_backward) {
@@ -213,7 +213,7 @@ DPT_ALWAYS_INLINE void exchange_pooled(const dpt_tile_row *tiles, int64_t tile,
                 const integer_vector winner =
                     is_inside ? load_winners(tiles->winners + offset, lanes) : (integer_vector){0};
                 UNROLLED for (int cell = 0; cell < POOL_CELLS; cell++) {
-                    cells[top + cell / DPT_POOL][left + cell % DPT_POOL] =
+                    cells[top + cell / DPT_POOLED_SIDE][left + cell % DPT_POOLED_SIDE] =
                         pick(winner == cell, dy, (vector){0});
                 }
             } else if (is_inside) {
