@@ -74,14 +74,14 @@ DPT_SHARED void dpt_element_set(void *data, dpt_dtype dtype, int64_t index, doub
 
 typedef enum dpt_unary_kind {
     DPT_NEG,
-    DPT_ABS,
     DPT_EXP,
-    DPT_LOG,
     DPT_SQRT,
     DPT_RELU,
     DPT_SIGMOID,
     DPT_TANH,
     /* From here on, the output does not tell the gradient. */
+    DPT_ABS,
+    DPT_LOG,
     DPT_CLAMP,
     DPT_GELU,
     DPT_SILU,
@@ -141,7 +141,7 @@ DPT_SHARED float dpt_unary_value(dpt_unary unary, float x) {
 
 /* The output is the better one to keep, since the next op often keeps it anyway. */
 DPT_SHARED bool dpt_unary_keeps_output(dpt_unary_kind kind) {
-    return kind != DPT_ABS && kind != DPT_LOG && kind < DPT_CLAMP;
+    return kind < DPT_ABS;
 }
 
 DPT_SHARED float dpt_unary_gradient(dpt_unary unary, float kept, float dy) {

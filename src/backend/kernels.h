@@ -14,6 +14,8 @@
 #ifndef DPT_BACKEND_KERNELS_H
 #define DPT_BACKEND_KERNELS_H
 
+#include <inttypes.h>
+
 #include "backend/formulas.h"
 #include "backend/score_formulas.h"
 #include "backend/update_formulas.h"
@@ -133,6 +135,14 @@ typedef struct dpt_scoring {
     dpt_tensor targets;       /* one for each output */
     dpt_tensor class_weights; /* optional */
 } dpt_scoring;
+
+/* `row` counts from 0. */
+static inline dpt_status dpt_fail_label(int32_t label, int64_t row, int64_t classes) {
+    return DPT_FAIL(DPT_INVALID,
+                    "label %" PRId32 " in row %" PRId64 " is out of range: with %" PRId64
+                    " classes, labels run from 0 to %" PRId64,
+                    label, row + 1, classes, classes - 1);
+}
 
 /* Flat buffers are cut into rows of this many elements, each within one parameter. */
 enum { DPT_UPDATE_ROW = 64 };

@@ -116,7 +116,7 @@ DPT_SHARED float dpt_score_slope(const dpt_score_rule *rule, const dpt_score_row
     const float target = dpt_score_target(rule, row, column);
     if (rule->measure == DPT_BINARY_CROSS_ENTROPY) {
         if (!rule->probabilities) {
-            return 1 / (1 + expf(-x)) - target;
+            return dpt_sigmoid(x) - target;
         }
         return dpt_probability_is_clamped(x) ? 0 : (x - target) / (x * (1 - x));
     }

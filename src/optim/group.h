@@ -23,8 +23,8 @@ typedef struct dpt_group {
     double weight;        /* of backward's seed */
     bool defers;          /* backward keeps its gradients on this rank */
     bool is_carrying;     /* the gradients are those of an update's earlier batches, untouched */
-    dpt_tensor own_loss,
-        own_squares;    /* if guarded: one number each, of this rank's part in the update */
+    /* If guarded: one number each, of this rank's part in the update. */
+    dpt_tensor own_loss, own_squares;
     bool has_seen_loss; /* of the running pass */
     struct dpt_group *next_in_pass;
 } dpt_group;

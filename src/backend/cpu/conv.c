@@ -24,46 +24,54 @@ bool dpt_cpu_can_convolve_pooled(const dpt_window *window, bool wants_dx) {
            (dpt_conv_first_layer.suits(window) && !wants_dx);
 }
 
-/* These two pool unless there are no `winners` at all, not even empty ones. */
-dpt_status dpt_cpu_convolve_pooled(const dpt_window *window, const dpt_tensor *x,
-                                   const dpt_tensor *weight, const dpt_tensor *bias,
-                                   const dpt_pooled *y) {
-    const dpt_conv conv = {.window = *window,
-                           .x = dpt_tensor_data(x),
-                           .weight = dpt_tensor_data(weight),
-                           .bias = dpt_tensor_data(bias),
-                           .y = dpt_tensor_data(y->values),
-                           .is_pooled = y->winners != NULL,
-                           .winners = y->winners ? dpt_tensor_data(y->winners) : NULL};
-    return window->batch > 0 ? choose_for(&conv)->forward(&conv) : DPT_OK;
+static dpt_conv conv_of(const dpt_window *window, const dpt_tensor *x, const dpt_tensor *weight) {
+    return (dpt_conv){
+        .window = *window, .x = dpt_tensor_data(x), .weight = dpt_tensor_data(weight)};
 }
 
-dpt_status dpt_cpu_convolve_pooled_backward(const dpt_window *window, const dpt_tensor *x,
-                                            const dpt_tensor *weight, const dpt_pooled *dy,
-                                            const dpt_target *dx, const dpt_target *dweight) {
-    const dpt_conv conv = {.window = *window,
-                           .x = dpt_tensor_data(x),
-                           .weight = dpt_tensor_data(weight),
-                           .dy = dpt_tensor_data(dy->values),
-                           .dx = dpt_tensor_data(&dx->tensor),
-                           .is_dx_blank = !dx->accumulate,
-                           .dweight = dpt_cpu_open_target(dweight),
-                           .is_pooled = dy->winners != NULL,
-                           .winners = dy->winners ? dpt_tensor_data(dy->winners) : NULL};
-    const bool has_work = window->batch > 0 && (conv.dx || conv.dweight);
+static dpt_conv with_pooling(dpt_conv conv, const dpt_pooled *pooled) {
+    conv.is_pooled = true;
+    conv.winners = dpt_tensor_data(pooled->winners);
+    return conv;
+}
+
+static dpt_status forward(dpt_conv conv, const dpt_tensor *bias, const dpt_tensor *y) {
+    conv.bias = dpt_tensor_data(bias);
+    conv.y = dpt_tensor_data(y);
+    return conv.window.batch > 0 ? choose_for(&conv)->forward(&conv) : DPT_OK;
+}
+
+static dpt_status backward(dpt_conv conv, const dpt_tensor *dy, const dpt_target *dx,
+                           const dpt_target *dweight) {
+    conv.dy = dpt_tensor_data(dy);
+    conv.dx = dpt_tensor_data(&dx->tensor);
+    conv.is_dx_blank = !dx->accumulate;
+    conv.dweight = dpt_cpu_open_target(dweight);
+    const bool has_work = conv.window.batch > 0 && (conv.dx || conv.dweight);
     return has_work ? choose_for(&conv)->backward(&conv) : DPT_OK;
 }
 
 dpt_status dpt_cpu_convolve(const dpt_window *window, const dpt_tensor *x, const dpt_tensor *weight,
                             const dpt_tensor *bias, const dpt_tensor *y) {
-    return dpt_cpu_convolve_pooled(window, x, weight, bias, &(dpt_pooled){y, NULL});
+    return forward(conv_of(window, x, weight), bias, y);
 }
 
 dpt_status dpt_cpu_convolve_backward(const dpt_window *window, const dpt_tensor *x,
                                      const dpt_tensor *weight, const dpt_tensor *dy,
                                      const dpt_target *dx, const dpt_target *dweight) {
-    return dpt_cpu_convolve_pooled_backward(window, x, weight, &(dpt_pooled){dy, NULL}, dx,
-                                            dweight);
+    return backward(conv_of(window, x, weight), dy, dx, dweight);
+}
+
+dpt_status dpt_cpu_convolve_pooled(const dpt_window *window, const dpt_tensor *x,
+                                   const dpt_tensor *weight, const dpt_tensor *bias,
+                                   const dpt_pooled *y) {
+    return forward(with_pooling(conv_of(window, x, weight), y), bias, y->values);
+}
+
+dpt_status dpt_cpu_convolve_pooled_backward(const dpt_window *window, const dpt_tensor *x,
+                                            const dpt_tensor *weight, const dpt_pooled *dy,
+                                            const dpt_target *dx, const dpt_target *dweight) {
+    return backward(with_pooling(conv_of(window, x, weight), dy), dy->values, dx, dweight);
 }
 
 void dpt_conv_turn_weights(const dpt_conv *conv, bool by_channel, float *turned) {

@@ -4,7 +4,7 @@
 #include "backend/cpu/conv.h"
 #include "backend/cpu/simd/simd.h"
 
-enum { ROWS = DPT_FIRST_LAYER_ROWS, OVERHANG = 2, LINE_FLOATS = 16 };
+enum { ROWS = DPT_FIRST_LAYER_ROWS, OVERHANG = 2 };
 
 typedef struct first_layer_task {
     const dpt_conv *conv;
@@ -75,9 +75,9 @@ static dpt_status run(const dpt_conv *conv) {
                              .pixels = window->width.output / DPT_POOLED_SIDE};
     const int64_t columns =
         dpt_round_up(task.pixels, DPT_FIRST_LAYER_PIXELS) * DPT_POOLED_SIDE + OVERHANG;
-    task.row_stride = dpt_round_up(columns * window->channels, LINE_FLOATS);
-    task.weight_count =
-        dpt_round_up(dpt_window_cells(window) * window->channels * window->filters, LINE_FLOATS);
+    task.row_stride = dpt_round_up(columns * window->channels, DPT_LINE_FLOATS);
+    task.weight_count = dpt_round_up(dpt_window_cells(window) * window->channels * window->filters,
+                                     DPT_LINE_FLOATS);
     const int64_t threads = dpt_threads_count();
     const int64_t lines = window->batch * task.lines;
     const int64_t grain = dpt_ceil_div(lines, threads * JOBS_PER_THREAD);

@@ -21,7 +21,6 @@ enum {
     OWN_FLOATS = 100000,        /* in its V and M, which most second-level caches hold */
     FEWEST_OWN_TILES = 48,      /* that pay for reading U */
     MIN_CHANNELS = 8,           /* below this the transforms cost more than they save */
-    LINE_FLOATS = 16,
     FILTERS_PER_JOB = 8,
 };
 
@@ -45,8 +44,8 @@ static bool suits(const dpt_window *window) {
 /* A spare cache line between planes keeps a tile's 36 values out of the same cache set. */
 static dpt_status allocate_planes(dpt_planes *planes, dpt_tensor *memory, int64_t sets,
                                   int64_t rows, int64_t channels) {
-    planes->row_stride = dpt_round_up(channels, LINE_FLOATS);
-    planes->plane_stride = rows * planes->row_stride + LINE_FLOATS;
+    planes->row_stride = dpt_round_up(channels, DPT_LINE_FLOATS);
+    planes->plane_stride = rows * planes->row_stride + DPT_LINE_FLOATS;
     DPT_TRY(dpt_cpu_scratch(memory, sets * PLANES * planes->plane_stride));
     planes->data = dpt_tensor_data(memory);
     return DPT_OK;

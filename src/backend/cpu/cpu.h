@@ -7,6 +7,8 @@
 #include "backend/kernels.h"
 #include "core/threads.h"
 
+enum { DPT_LINE_FLOATS = 16 }; /* in a cache line */
+
 /* Elements in a job: enough to pay for waking a thread. */
 enum { DPT_GRAIN = 1 << 14 };
 

@@ -6,7 +6,6 @@
 enum {
     MAX_PARTS = 64,
     ROWS_IN_F32 = 32,
-    LINE_FLOATS = 16,
     COLUMNS_AT_ONCE = 64,
 };
 
@@ -37,7 +36,7 @@ dpt_status dpt_cpu_sum_columns(dpt_sum_rows *function, const void *task, int64_t
     const int64_t grain =
         dpt_max(dpt_ceil_div(rows, MAX_PARTS), dpt_max(dpt_rows_per_job(width), ROWS_IN_F32));
     const int64_t parts = dpt_max(dpt_ceil_div(rows, grain), 1);
-    const int64_t stride = dpt_round_up(width, LINE_FLOATS);
+    const int64_t stride = dpt_round_up(width, DPT_LINE_FLOATS);
     DPT_SCOPED sums = {0};
     DPT_TRY(dpt_cpu_scratch(&sums, dpt_threads_count() * stride));
     DPT_TRY(dpt_cpu_scratch(totals, parts * stride * (int64_t)(sizeof(double) / sizeof(float))));

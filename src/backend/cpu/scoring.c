@@ -1,5 +1,4 @@
 /* Losses and metrics. Sums along a row are kept in double precision. */
-#include <inttypes.h>
 
 #include "backend/cpu/cpu.h"
 
@@ -7,10 +6,9 @@ static dpt_status check_labels(const dpt_scoring *scoring) {
     const int32_t *values = dpt_tensor_data(&scoring->labels);
     const int64_t classes = dpt_score_classes(&scoring->rule);
     for (int64_t row = 0; values && row < scoring->rule.rows; row++) {
-        DPT_REQUIRE(values[row] >= 0 && values[row] < classes,
-                    "label %" PRId32 " in row %" PRId64 " is out of range: with %" PRId64
-                    " classes, labels run from 0 to %" PRId64,
-                    values[row], row + 1, classes, classes - 1);
+        if (values[row] < 0 || values[row] >= classes) {
+            return dpt_fail_label(values[row], row, classes);
+        }
     }
     return DPT_OK;
 }

@@ -28,7 +28,7 @@ static dpt_status execute(const dpt_fused_plan *plan, const dpt_attention *atten
     int count = 0;
     for (dpt_fused_role role = 0; role < DPT_FUSED_ROLES; role++) {
         if (plan->tensors[role]) {
-            ids[count] = role + 1;
+            ids[count] = dpt_engine_id(role);
             used[count++] = addresses[role];
         }
     }

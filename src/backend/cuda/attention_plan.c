@@ -2,6 +2,8 @@
  * their pattern, so even the product with 1 and the order of the operands must stay. */
 #include "backend/cuda/attention_plan.h"
 
+#include "backend/kernels.h"
+
 /* Before it, backward needs a padding mask unless the tokens are a multiple of 128. */
 #define OLDEST_CUDNN 91600
 
@@ -106,24 +108,13 @@ static dpt_status build_tensor(const dpt_fused_problem *problem, int role, dpt_f
         swap_last_two(shape.sizes);
         swap_last_two(shape.strides);
     }
-    const cudnnDataType_t type = form->is_bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
-    const int64_t id = role + 1;
-    const int64_t alignment = DPT_ENGINE_ALIGNMENT;
-    const bool is_virtual = role >= DPT_FUSED_ROLES;
-    const bool is_on_host = form->layout == SCALAR;
-    const dpt_attribute attributes[] = {
-        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
-        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, DIMENSIONS, shape.sizes},
-        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, DIMENSIONS, shape.strides},
-        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &id},
-        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment},
-        {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1, &is_virtual},
-        {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, 1, &is_on_host},
-    };
-    return dpt_cudnn_check(dpt_descriptor_build(&plan->tensors[role],
-                                                CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes,
-                                                DPT_COUNT_OF(attributes)),
-                           "describing a tensor");
+    const dpt_engine_tensor described = {.role = role,
+                                         .is_bf16 = form->is_bf16,
+                                         .is_virtual = role >= DPT_FUSED_ROLES,
+                                         .is_on_host = form->layout == SCALAR,
+                                         .sizes = shape.sizes,
+                                         .strides = shape.strides};
+    return dpt_engine_build_tensor(&described, &plan->tensors[role]);
 }
 
 typedef struct port {

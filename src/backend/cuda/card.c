@@ -1,5 +1,4 @@
 /* Finding, opening and closing the process's one card. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -90,10 +89,7 @@ dpt_status dpt_cuda_synchronize_compute(void) {
         return DPT_OK;
     }
     DPT_TRY(clear_fault());
-    return DPT_FAIL(DPT_INVALID,
-                    "label %" PRId32 " in row %" PRId64 " is out of range: with %" PRId64
-                    " classes, labels run from 0 to %" PRId64,
-                    fault->label, fault->row + 1, fault->classes, fault->classes - 1);
+    return dpt_fail_label(fault->label, fault->row, fault->classes);
 }
 
 void dpt_cuda_drain(void) {

@@ -57,7 +57,8 @@ static dpt_status prepare(const dpt_conv_problem *problem, dpt_conv_plan **plan,
 }
 
 static dpt_status execute(const dpt_conv_problem *problem, void *const addresses[DPT_CONV_ROLES]) {
-    static const int64_t ids[] = {DPT_CONV_X + 1, DPT_CONV_WEIGHT + 1, DPT_CONV_Y + 1};
+    const int64_t ids[] = {dpt_engine_id(DPT_CONV_X), dpt_engine_id(DPT_CONV_WEIGHT),
+                           dpt_engine_id(DPT_CONV_Y)};
     dpt_conv_plan *plan = NULL;
     DPT_SCOPED workspace = {0};
     DPT_TRY(prepare(problem, &plan, &workspace));

@@ -76,20 +76,11 @@ static dpt_status build_tensor(const dpt_conv_problem *problem, dpt_conv_role ro
     const int64_t dimensions[] = {shape.dims[0], shape.dims[3], shape.dims[1], shape.dims[2]};
     const int64_t strides[] = {dpt_shape_product(&shape, 1, DIMENSIONS), 1,
                                dpt_shape_product(&shape, 2, DIMENSIONS), shape.dims[3]};
-    const cudnnDataType_t type =
-        problem->dtype == DPT_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
-    const int64_t id = role + 1;
-    const int64_t alignment = DPT_ENGINE_ALIGNMENT;
-    const dpt_attribute attributes[] = {
-        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
-        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, DIMENSIONS, dimensions},
-        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, DIMENSIONS, strides},
-        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &id},
-        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment},
-    };
-    return dpt_cudnn_check(dpt_descriptor_build(tensor, CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes,
-                                                DPT_COUNT_OF(attributes)),
-                           "describing a tensor");
+    const dpt_engine_tensor described = {.role = role,
+                                         .is_bf16 = problem->dtype == DPT_BF16,
+                                         .sizes = dimensions,
+                                         .strides = strides};
+    return dpt_engine_build_tensor(&described, tensor);
 }
 
 /* Cells that no window reaches change nothing, so prefer equal padding, which more engines take. */

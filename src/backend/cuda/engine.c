@@ -5,12 +5,30 @@ enum {
     MOST_NOTES = 32, /* with room for those of later versions */
 };
 
+dpt_status dpt_engine_build_tensor(const dpt_engine_tensor *tensor, dpt_descriptor *built) {
+    const cudnnDataType_t type = tensor->is_bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
+    const int64_t id = dpt_engine_id(tensor->role);
+    const int64_t alignment = DPT_ENGINE_ALIGNMENT;
+    const dpt_attribute attributes[] = {
+        {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
+        {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, DPT_ENGINE_DIMENSIONS, tensor->sizes},
+        {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, DPT_ENGINE_DIMENSIONS, tensor->strides},
+        {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &id},
+        {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment},
+        {CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1, &tensor->is_virtual},
+        {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, 1, &tensor->is_on_host},
+    };
+    return dpt_cudnn_check(dpt_descriptor_build(built, CUDNN_BACKEND_TENSOR_DESCRIPTOR, attributes,
+                                                DPT_COUNT_OF(attributes)),
+                           "describing a tensor");
+}
+
 dpt_status dpt_engine_describe(dpt_engine_card card, const dpt_descriptor *operations, int count,
                                dpt_engine *engine) {
     const dpt_attribute members[] = {
         {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, operations},
-        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1,
-         &card.handle}, /* if there is one */
+        /* Only if there is one. */
+        {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &card.handle},
     };
     return dpt_cudnn_check(dpt_descriptor_build(&engine->graph,
                                                 CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, members,

@@ -28,6 +28,21 @@ typedef struct dpt_engine_search {
     cudnnStatus_t failure; /* the last that means more than an engine not suiting the problem */
 } dpt_engine_search;
 
+enum { DPT_ENGINE_DIMENSIONS = 4 };
+
+typedef struct dpt_engine_tensor {
+    int role; /* its number in the graph, from 0 */
+    bool is_bf16, is_virtual, is_on_host;
+    const int64_t *sizes, *strides; /* DPT_ENGINE_DIMENSIONS of each */
+} dpt_engine_tensor;
+
+/* How an execution names the tensor in that role. */
+static inline int64_t dpt_engine_id(int role) {
+    return role + 1;
+}
+
+dpt_status dpt_engine_build_tensor(const dpt_engine_tensor *tensor, dpt_descriptor *built);
+
 /* Gives the engine its graph. */
 dpt_status dpt_engine_describe(dpt_engine_card card, const dpt_descriptor *operations, int count,
                                dpt_engine *engine);

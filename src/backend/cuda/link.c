@@ -165,8 +165,7 @@ dpt_status dpt_cuda_query_event(cudaEvent_t event, bool *is_passed) {
     return read_query(cudaEventQuery(event), is_passed);
 }
 
-/* A host that is held queues no more sums, so the age of the last one is all that needs watching.
- */
+/* A host that is held queues no more sums, so only the last one's age needs watching. */
 static void *watch(void *unused) {
     pthread_mutex_lock(&nccl.lock);
     while (!nccl.is_leaving) {

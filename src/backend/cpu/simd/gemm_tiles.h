@@ -13,7 +13,6 @@ enum {
     TILE_VECTORS = LANES == 16 ? 4 : 2, /* three quarters of the registers hold the tile */
     PANEL = TILE_VECTORS * LANES,
     PACKED_ROWS = 8, /* a tile's rows of a packed A, padded so that one move copies them */
-    CACHE_LINE_FLOATS = 16,
     /* Rows this close together neither collide in the cache nor outrun the prefetcher. */
     NARROW = 64,
 };
@@ -257,7 +256,7 @@ static void multiply_slab(const dpt_gemm *slab, dpt_gemm_room *room) {
 
 static void multiply_matrices(const dpt_gemm *gemm, dpt_gemm_room *room) {
     const int64_t rows = even_run(gemm->rows, DPT_GEMM_ROWS, TILE_ROWS);
-    const int64_t depth = even_run(gemm->depth, DPT_GEMM_DEPTH, CACHE_LINE_FLOATS);
+    const int64_t depth = even_run(gemm->depth, DPT_GEMM_DEPTH, DPT_LINE_FLOATS);
     for (int64_t row = 0; row < gemm->rows; row += rows) {
         for (int64_t step = 0; step < gemm->depth; step += depth) {
             dpt_gemm slab = dpt_gemm_rows(gemm, row, dpt_min(rows, gemm->rows - row));

@@ -77,8 +77,8 @@ typedef struct grid {
     float *data;
     int64_t corner, row_stride, column_stride;
     dpt_range rows, columns;
-    int64_t
-        ahead; /* from a cell to one that will soon be wanted; 36 streams outrun the prefetcher */
+    /* From a cell to one that will soon be wanted, since 36 streams outrun the prefetcher. */
+    int64_t ahead;
 } grid;
 
 typedef struct tile_pass {

@@ -1,4 +1,4 @@
-/* Softmax, with a team for each. */
+/* Softmax, with a team for each run along the axis. */
 #include "backend/cuda/kernels/families.cuh"
 #include "backend/cuda/kernels/team.cuh"
 
