@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/loader.h"
+#include "backend/plugin_load.h"
 
 static dpt_device *card;
 

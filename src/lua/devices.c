@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backend/card_usage.h"
-#include "backend/loader.h"
+#include "backend/plugin_load.h"
 #include "core/context.h"
 #include "core/pool.h"
 #include "dist/dist.h"

@@ -174,7 +174,7 @@ dpt_status dpt_call_give(dpt_call *call, int index, dpt_tensor *gradient);
 /* Room for a result of dy's shape: dy's own elements if nobody else can see them. */
 dpt_status dpt_call_reuse(const dpt_tensor *dy, dpt_tensor *result);
 
-/* Every op, ended by NULL. */
+/* The public ops, ended by NULL. */
 extern const dpt_op *const dpt_ops[];
 
 /* `inputs` has an empty tensor for each that is left out. `settings` is the op's struct, or NULL

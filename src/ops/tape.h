@@ -70,6 +70,9 @@ dpt_tensor dpt_tape_close(dpt_node *node);
 /* Releases a call's tensors and sources. */
 void dpt_tape_spend(dpt_node *node);
 
+/* Adds to the node's gradient so far, which may come to share the elements. */
+dpt_status dpt_tape_add_gradient(dpt_node *node, const dpt_tensor *gradient);
+
 /* Adds the gradient of a one-element tensor to the leaves that it came from. */
 dpt_status dpt_tape_backward(const dpt_tensor *root);
 

@@ -5,6 +5,7 @@ dpt_kernels dpt_cuda_own_kernels(void) {
     dpt::add_elementwise_kernels(&table);
     dpt::add_layer_norm_kernels(&table);
     dpt::add_norm_kernels(&table);
+    dpt::add_penalty_kernels(&table);
     dpt::add_pooling_kernels(&table);
     dpt::add_reduce_kernels(&table);
     dpt::add_scoring_kernels(&table);

@@ -9,6 +9,7 @@ namespace dpt {
 void add_elementwise_kernels(dpt_kernels *table);
 void add_layer_norm_kernels(dpt_kernels *table);
 void add_norm_kernels(dpt_kernels *table);
+void add_penalty_kernels(dpt_kernels *table);
 void add_pooling_kernels(dpt_kernels *table);
 void add_reduce_kernels(dpt_kernels *table);
 void add_scoring_kernels(dpt_kernels *table);

@@ -1,6 +1,6 @@
-/* Batch normalisation, fused with a residual sum and ReLU; and the bias, which is also by channel.
- * Each of the four passes reads its activations once. Their launch bounds say how many blocks must
- * fit a multiprocessor; unasked, ptxas spills registers to fit one more. */
+/* Batch normalisation, fused with a residual sum and ReLU. Each of the four passes reads its
+ * activations once. Their launch bounds say how many blocks must fit a multiprocessor; unasked,
+ * ptxas spills registers to fit one more. */
 #include "backend/cuda/kernels/families.cuh"
 #include "backend/cuda/kernels/fold.cuh"
 #include "backend/norm_statistics.h"
@@ -14,13 +14,6 @@ int64_t channels_of(const dpt_tensor *x) {
 
 dpt_axis rows_of(const dpt_tensor *x) {
     return {1, dpt_shape_product(&x->shape, 0, x->shape.rank - 1), channels_of(x)};
-}
-
-/* The thread's channels of one row of a small tensor. */
-template <int N>
-DPT_DEVICE lanes<float, N> own_channels(const tiling &plan, const place &own, const float *rows,
-                                        int row) {
-    return own.is_inside ? load<N>(rows + row * plan.columns + own.column) : repeated<N>(0.0F);
 }
 
 /* Means are kept as distances from the channel's first value, and squares about those means, so
@@ -333,36 +326,6 @@ dpt_status norm_backward(const dpt_norm_gradient *gradient, const dpt_tensor *su
     });
 }
 
-template <typename T> struct bias_task {
-    tiling plan;
-    const float *bias;
-    T *y;
-};
-
-template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK_THREADS) bias_kernel(const bias_task<T> task) {
-    const place own = place_in<N>(task.plan);
-    const auto bias = own_channels<N>(task.plan, own, task.bias, 0);
-    for_own_values<N>(own, task.y, [&](lanes<float, N> values, int64_t offset) {
-        DPT_EACH_LANE(lane, N) {
-            values[lane] += bias[lane];
-        }
-        store(task.y + offset, values);
-    });
-}
-
-dpt_status add_bias(const dpt_tensor *bias, const dpt_tensor *y) {
-    const int64_t channels = dpt_tensor_count(bias);
-    const dpt_axis axis = {1, dpt_tensor_count(y) / dpt_max(channels, 1), channels};
-    return with_float_lanes(y->dtype, channels, are_aligned(bias, y), [&](auto type, auto width) {
-        using T = decltype(type);
-        constexpr int N = decltype(width)::value;
-        const tiling plan = plan_tiling(axis, N, STREAMING<N>);
-        return launch("add_bias", bias_kernel<T, N>, plan.shape(),
-                      bias_task<T>{plan, data_of<float>(bias), data_of<T>(y)});
-    });
-}
-
 } // namespace
 
 void add_norm_kernels(dpt_kernels *table) {
@@ -374,7 +337,3 @@ void add_norm_kernels(dpt_kernels *table) {
 }
 
 } // namespace dpt
-
-dpt_status dpt_cuda_add_bias(const dpt_tensor *bias, const dpt_tensor *y) {
-    return dpt::add_bias(bias, y);
-}

@@ -106,6 +106,13 @@ template <int N> DPT_DEVICE place place_in(const tiling &plan) {
     return own;
 }
 
+/* The thread's channels of one row of a small tensor. */
+template <int N>
+DPT_DEVICE lanes<float, N> own_channels(const tiling &plan, const place &own, const float *rows,
+                                        int row) {
+    return own.is_inside ? load<N>(rows + row * plan.columns + own.column) : repeated<N>(0.0F);
+}
+
 /* As in_batches, over the offsets of the thread's rows. */
 template <int BATCH, typename Fetch, typename Use>
 DPT_DEVICE void for_own_rows(const place &own, Fetch fetch, Use use) {

@@ -1,4 +1,4 @@
-#include "backend/loader.h"
+#include "backend/plugin_load.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 /* Finds and opens the CUDA plug-in. */
-#ifndef DPT_BACKEND_LOADER_H
-#define DPT_BACKEND_LOADER_H
+#ifndef DPT_BACKEND_PLUGIN_LOAD_H
+#define DPT_BACKEND_PLUGIN_LOAD_H
 
 #include "backend/plugin.h"
 
