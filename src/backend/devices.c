@@ -5,15 +5,22 @@
 
 #include "backend/plugin_load.h"
 
+enum { ANY_CARD = -1, NOT_A_CARD = -2 };
+
 static dpt_device *card;
 
 dpt_device *dpt_device_card(void) {
     return card;
 }
 
-/* Card `index` or, if that is negative, the one for this rank. */
+static const char *pool_setting(void) {
+    const char *setting = getenv("DPTLUA_POOL");
+    return setting ? setting : "";
+}
+
+/* Card `index` or, for ANY_CARD, the one for this rank. */
 static dpt_status open_card(long index, int local_rank, dpt_device **device) {
-    if (card && index < 0) {
+    if (card && index == ANY_CARD) {
         *device = card;
         return DPT_OK;
     }
@@ -23,30 +30,29 @@ static dpt_status open_card(long index, int local_rank, dpt_device **device) {
     DPT_TRY(plugin->count_cards(&count));
     DPT_REQUIRE(index < count, "this host has %d GPU%s, numbered from 0", count,
                 count == 1 ? "" : "s");
-    DPT_TRY(plugin->open_card(index < 0 ? local_rank % count : (int)index, device));
-    const char *pool = getenv("DPTLUA_POOL");
+    DPT_TRY(plugin->open_card(index == ANY_CARD ? local_rank % count : (int)index, device));
     if (!card) {
-        (*device)->is_uncached = pool && strcmp(pool, "exact") == 0;
+        (*device)->is_uncached = *pool_setting() != 0;
     }
     card = *device;
     return DPT_OK;
 }
 
-/* The N of "cuda:N", -1 for "cuda", and below that for anything else. */
+/* The N of "cuda:N", or ANY_CARD for "cuda". */
 static long card_index(const char *name) {
     static const char prefix[] = "cuda:";
     if (strcmp(name, "cuda") == 0) {
-        return -1;
+        return ANY_CARD;
     }
     if (strncmp(name, prefix, strlen(prefix)) != 0) {
-        return -2;
+        return NOT_A_CARD;
     }
     const char *digits = name + strlen(prefix);
-    return *digits && !digits[strspn(digits, "0123456789")] ? strtol(digits, NULL, 10) : -2;
+    return *digits && !digits[strspn(digits, "0123456789")] ? strtol(digits, NULL, 10) : NOT_A_CARD;
 }
 
 bool dpt_device_is_name(const char *name) {
-    return strcmp(name, "cpu") == 0 || strcmp(name, "auto") == 0 || card_index(name) >= -1;
+    return strcmp(name, "cpu") == 0 || strcmp(name, "auto") == 0 || card_index(name) != NOT_A_CARD;
 }
 
 dpt_status dpt_device_find(const char *name, int local_rank, dpt_device **device) {
@@ -56,8 +62,11 @@ dpt_status dpt_device_find(const char *name, int local_rank, dpt_device **device
     if (strcmp(name, (*device)->name) == 0) {
         return DPT_OK;
     }
+    /* Here, since "auto" takes any failure to open a card for a reason to use the CPU. */
+    DPT_REQUIRE(!*pool_setting() || strcmp(pool_setting(), "exact") == 0,
+                "DPTLUA_POOL must be exact or unset, not \"%s\"", pool_setting());
     if (strcmp(name, "auto") == 0) {
-        *device = open_card(-1, local_rank, device) == DPT_OK ? card : dpt_device_cpu();
+        *device = open_card(ANY_CARD, local_rank, device) == DPT_OK ? card : dpt_device_cpu();
         return DPT_OK;
     }
     const long index = card_index(name);

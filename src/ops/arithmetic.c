@@ -67,6 +67,12 @@ static dpt_status check_product(dpt_call *call) {
     return check(call);
 }
 
+/* Likewise `x / 2`. */
+static dpt_status check_quotient(dpt_call *call) {
+    call->keeps = DPT_KEEP(1) | (dpt_call_wants(call, 1) ? DPT_KEEP(0) : 0);
+    return check(call);
+}
+
 #define BINARY(op_name, kind, op_typing)                                                           \
     .name = (op_name), .variant = (kind), .inputs = {"a", "b"}, .takes_numbers = true,             \
     .is_method = true, .typing = (op_typing), .forward = forward
@@ -78,7 +84,8 @@ const dpt_op dpt_op_add = {BINARY("add", DPT_ADD, DPT_AS_NUMBERS), LINEAR};
 const dpt_op dpt_op_sub = {BINARY("sub", DPT_SUB, DPT_AS_NUMBERS), LINEAR};
 const dpt_op dpt_op_mul = {BINARY("mul", DPT_MUL, DPT_AS_NUMBERS), .check = check_product,
                            .backward = backward};
-const dpt_op dpt_op_div = {BINARY("div", DPT_DIV, DPT_AS_FLOAT), NONLINEAR};
+const dpt_op dpt_op_div = {BINARY("div", DPT_DIV, DPT_AS_FLOAT), .check = check_quotient,
+                           .backward = backward};
 const dpt_op dpt_op_pow = {BINARY("pow", DPT_POW, DPT_AS_FLOAT), NONLINEAR};
 const dpt_op dpt_op_maximum = {BINARY("maximum", DPT_MAXIMUM, DPT_AS_NUMBERS), NONLINEAR};
 const dpt_op dpt_op_minimum = {BINARY("minimum", DPT_MINIMUM, DPT_AS_NUMBERS), NONLINEAR};

@@ -44,8 +44,7 @@ static dpt_status check(dpt_call *call) {
                 "the moving statistics must be f32");
     DPT_REQUIRE(settings->momentum >= 0 && settings->momentum <= 1,
                 "momentum must be from 0 to 1, not %g", settings->momentum);
-    DPT_REQUIRE(settings->epsilon > 0 && settings->epsilon <= FLT_MAX,
-                "epsilon must be a positive number, not %g", settings->epsilon);
+    DPT_TRY(dpt_check_epsilon(settings->epsilon));
     const dpt_tensor *residual = dpt_call_input(call, RESIDUAL);
     if (dpt_tensor_exists(residual)) {
         DPT_REQUIRE(dpt_shape_equal(&residual->shape, x),

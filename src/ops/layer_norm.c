@@ -17,8 +17,7 @@ static dpt_status check(dpt_call *call) {
                 "the input must be {..., features}, not shape %s", DPT_SHAPE_TEXT(x));
     DPT_TRY(dpt_check_per_channel(call, SCALE, x->dims[x->rank - 1]));
     DPT_TRY(dpt_check_per_channel(call, SHIFT, x->dims[x->rank - 1]));
-    DPT_REQUIRE(settings->epsilon >= FLT_MIN && settings->epsilon <= FLT_MAX,
-                "epsilon must be a positive number, not %g", settings->epsilon);
+    DPT_TRY(dpt_check_epsilon(settings->epsilon));
     call->output.shape = *x;
     return DPT_OK;
 }

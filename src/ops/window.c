@@ -21,6 +21,11 @@ dpt_status dpt_check_per_channel(const dpt_call *call, int input, int64_t channe
     return DPT_OK;
 }
 
+dpt_status dpt_check_epsilon(double epsilon) {
+    DPT_REQUIRE(epsilon >= FLT_MIN && epsilon <= FLT_MAX, "epsilon must be from %g to %g, not %g", FLT_MIN, FLT_MAX, epsilon);
+    return DPT_OK;
+}
+
 static dpt_status check_range(const char *name, int64_t value, int64_t lowest) {
     DPT_REQUIRE(value >= lowest && value <= MAX_SETTING,
                 "%s must be from %" PRId64 " to %d, not %" PRId64, name, lowest, MAX_SETTING,

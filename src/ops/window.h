@@ -19,6 +19,9 @@ dpt_status dpt_check_images(const dpt_shape *shape);
 /* Requires that an input, if it was given, has one value for each of `channels`. */
 dpt_status dpt_check_per_channel(const dpt_call *call, int input, int64_t channels);
 
+/* Requires a norm's epsilon to be positive and finite even in f32. */
+dpt_status dpt_check_epsilon(double epsilon);
+
 /* Slides the window in the call's settings over its first input, and sets the output's shape. */
 dpt_status dpt_plan_window(dpt_call *call, int64_t filters);
 

@@ -96,6 +96,9 @@ dpt_status dpt_vector_gem(const dpt_gem *gem) {
                                     gem->weights};
     DPT_TRY(check_operands("gem", operands, DPT_COUNT_OF(operands)));
     const double began = dpt_profile_begin(NULL);
+    for (int index = 1; index < DPT_COUNT_OF(operands); index++) {
+        operands[index]->storage->version++;
+    }
     dpt_threads_run(gem_job, gem, dpt_tensor_count(gem->weights), GRAIN);
     dpt_profile_end(NULL, "gem", "update", began);
     return DPT_OK;

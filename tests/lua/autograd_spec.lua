@@ -80,6 +80,14 @@ describe("backward", function()
       end, "changed afterwards")
    end)
 
+   it("keeps nothing of a tensor that is only divided by a number", function()
+      local w = leaf { 3 }
+      local half = w / 2
+      w:assign(5)
+      half:backward()
+      checks.near({ 0.5 }, w.grad)
+   end)
+
    it("refuses what has no gradient, or several elements", function()
       checks.refuses(function()
          dpt.ones({ 1 }):backward()

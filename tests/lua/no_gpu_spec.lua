@@ -16,6 +16,12 @@ describe("without a GPU", function()
       assert.matches('"cuda" is not available: %S', result.stderr)
    end)
 
+   it("a mistyped DPTLUA_POOL is refused, and not taken for a card that is absent", function()
+      local result = resnet.start("", { env = { DPTLUA_POOL = "exakt" } })
+      assert.equal(1, result.status)
+      assert.matches('DPTLUA_POOL must be exact or unset, not "exakt"', result.stderr, 1, true)
+   end)
+
    it("dptlua doctor reports on the machine, and succeeds", function()
       local stdout = process.succeeded(process.dptlua { "doctor" }).stdout
       for _, text in ipairs { dpt.version, "Lua 5.4", "OpenBLAS", "MPI", "Threads", "CUDA" } do

@@ -186,6 +186,7 @@ return {
          refused("a scalar input", "{}", nil, { x = normal {} }),
          refused("a momentum above 1", "momentum", { momentum = 1.5 }),
          refused("a negative epsilon", "epsilon", { epsilon = -1 }),
+         refused("an epsilon that f32 takes for 0", "epsilon", { epsilon = 1e-50 }),
          refused("a misspelt option", "trainnig", { trainnig = true }),
       },
    },
