@@ -7,6 +7,7 @@ local layers = require "dptlua.nn.layers"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 local scope = require "dptlua.scope"
+local split_argument = require("dptlua.nn.layer").split_argument
 
 local containers = {}
 
@@ -17,18 +18,11 @@ local function define(name, rules)
    rules.name, rules.recompute = { module.NAME }, { "boolean" }
    local what = "nn." .. name
    return module.class(name, function(given)
-      local named, count = {}, 0
-      for key, value in pairs(options.check(what .. ": the argument", given or {}, "table")) do
-         if math.type(key) == "integer" then
-            count = count + 1
-         else
-            named[key] = value
-         end
-      end
+      local entries, named, count = split_argument(what, given or {})
       local fields = options.read(what, named, rules)
       for index = 1, count do
          fields[index] =
-            options.check(("%s: entry %d"):format(what, index), given[index], module.LAYER)
+            options.check(("%s: entry %d"):format(what, index), entries[index], module.LAYER)
       end
       return fields
    end)

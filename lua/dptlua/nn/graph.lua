@@ -4,6 +4,7 @@ local containers = require "dptlua.nn.containers"
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local folding = require "dptlua.nn.folding"
+local layer = require "dptlua.nn.layer"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 
@@ -17,18 +18,17 @@ local options = require "dptlua.options"
 ---@type table<table, dpt.GraphPlan>
 local plans = setmetatable({}, { __mode = "k" })
 
+---@param value any
+---@return boolean
+local function is_name(value)
+   return type(value) == "string"
+end
+
 ---@type dpt.OptionKind
 local NAMES = {
    "a name, or a list of names",
    function(value)
-      local count = 0
-      for _ in pairs(type(value) == "table" and value or {}) do
-         count = count + 1
-         if type(value[count]) ~= "string" then
-            return false
-         end
-      end
-      return count > 0 or type(value) == "string"
+      return is_name(value) or layer.is_list_of(value, is_name)
    end,
 }
 
@@ -88,19 +88,12 @@ end
 ---@class dpt.Graph: dpt.Layer
 ---@field [integer] dpt.Module the layer of each step
 local Graph = module.class("Graph", function(given)
-   local named, count = {}, 0
-   for key, value in pairs(options.check("nn.Graph: the argument", given, "table")) do
-      if math.type(key) == "integer" then
-         count = count + 1
-      else
-         named[key] = value
-      end
-   end
+   local entries, named, count = layer.split_argument("nn.Graph", given)
    local settings = options.read("nn.Graph", named, RULES)
    local graph = { name = settings.name, settings = settings }
    settings.name, settings.steps = nil, {}
    for index = 1, count do
-      local entry = given[index]
+      local entry = entries[index]
       entry = (module.is_layer(entry) or type(entry) ~= "table") and { entry } or entry
       local step = options.read("nn.Graph: entry " .. index, entry, STEP_RULES)
       graph[index], settings.steps[index] = step.layer, { from = step.from, as = step.as }
@@ -144,19 +137,19 @@ local function scatter(pass, slots, value, what, is_private)
 end
 
 ---@param pass dpt.GraphPass
----@param layer dpt.Module
+---@param child dpt.Module
 ---@param from integer[]
 ---@param to integer[]
 ---@param ... any
-local function advance(pass, layer, from, to, ...)
-   local output = layer(gather(pass, from), ...)
+local function advance(pass, child, from, to, ...)
+   local output = child(gather(pass, from), ...)
    -- Tensors inside a value that is a list are not followed, so nothing near one is freed.
-   local is_private = containers.is_sealed(layer, Graph.forward)
+   local is_private = containers.is_sealed(child, Graph.forward)
       and (#to > 1 or core.is_tensor(output))
    for _, slot in ipairs(from) do
       is_private = is_private and core.is_tensor(pass.values[slot])
    end
-   scatter(pass, to, output, "the result of " .. layer.type, is_private)
+   scatter(pass, to, output, "the result of " .. child.type, is_private)
    for _, slot in ipairs(from) do
       local value = pass.values[slot]
       pass.private[value] = is_private and pass.private[value] and pass.private[value] - 1

@@ -9,7 +9,9 @@ local options = require "dptlua.options"
 local layer = {}
 
 ---@type dpt.OptionKind
-layer.TENSOR = { "a tensor", core.is_tensor }
+local TENSOR = { "a tensor", core.is_tensor }
+
+layer.IMAGES = "images, {batch, height, width, channels}"
 
 ---@class dpt.Layer: dpt.Module
 ---@field settings table<string, any>
@@ -27,30 +29,95 @@ function layer.define(name, rules)
    end)
 end
 
-layer.initializers = initializers.named
-layer.INIT = { initializers.KIND, "glorot_uniform" }
+--- Whether the value is a list, without gaps and not empty, whose entries all pass a test.
+---@param value any
+---@param accepts fun(entry: any): any
+---@return boolean
+function layer.is_list_of(value, accepts)
+   local count = 0
+   for _ in pairs(type(value) == "table" and value or {}) do
+      count = count + 1
+      if not accepts(value[count]) then
+         return false
+      end
+   end
+   return count > 0
+end
+
+--- The halves of an option that is a pair, or one value for both.
+---@param value any
+---@return any first
+---@return any second
+function layer.both(value)
+   if type(value) == "table" then
+      return value[1], value[2]
+   end
+   return value, value
+end
+
+--- Parts a constructor's argument into its numbered entries and its options.
+---@param what string
+---@param given any
+---@return table<integer, any> entries
+---@return table<string, any> named
+---@return integer count of the entries, among which there may be gaps
+function layer.split_argument(what, given)
+   local entries, named, count = {}, {}, 0
+   for key, value in pairs(options.check(what .. ": the argument", given, "table")) do
+      if math.type(key) == "integer" then
+         entries[key], count = value, count + 1
+      else
+         named[key] = value
+      end
+   end
+   return entries, named, count
+end
 
 ---@class dpt.WeightedLayer: dpt.Layer
 ---@field weight dpt.Tensor
 ---@field bias dpt.Tensor?
 
+--- Defines a layer that has the options of `make_weights`, and those of the penalties.
+---@param name string
+---@param rules table<string, dpt.OptionRule>
+---@return any class
+function layer.define_weighted(name, rules)
+   rules.bias, rules.init = { "boolean", true }, { initializers.KIND, "glorot_uniform" }
+   rules.l1, rules.l2 = { "nonnegative" }, { "nonnegative" }
+   return layer.define(name, rules)
+end
+
 ---@param owner dpt.WeightedLayer
 ---@param shape integer[] outputs first and inputs last
----@param cells integer of the kernel
-function layer.make_weights(owner, shape, cells)
-   local fan_in, fan_out = cells * shape[#shape], cells * shape[1]
+---@param fan_in integer
+---@param fan_out integer
+function layer.make_weights(owner, shape, fan_in, fan_out)
    local values <close> = initializers.draw(owner.settings.init, shape, fan_in, fan_out)
    owner.weight = module.parameter(values)
    owner.bias = owner.settings.bias and module.parameter(core.zeros { shape[1] }) or nil
 end
 
----@param shape integer[]
+---@param x any
+---@return dpt.Tensor x
+function layer.check_tensor(x)
+   return options.check("the input", x, TENSOR)
+end
+
+---@param shape integer[] of the input
 ---@param rank integer
 ---@param wanted string
 function layer.check_rank(shape, rank, wanted)
-   if #shape < rank then
+   if #shape ~= rank then
       errors.raise("the input must be %s, not shape %s", wanted, format.shape(shape))
    end
+end
+
+--- As `check_rank`, but there may be more dimensions.
+---@param shape integer[]
+---@param rank integer
+---@param wanted string
+function layer.check_least_rank(shape, rank, wanted)
+   layer.check_rank(shape, math.max(#shape, rank), wanted)
 end
 
 --- The shape of an input that must have exactly `rank` dimensions.
@@ -59,10 +126,8 @@ end
 ---@param wanted string
 ---@return integer[]
 function layer.check_input(x, rank, wanted)
-   local shape = options.check("the input", x, layer.TENSOR):shape()
-   if #shape ~= rank then
-      errors.raise("the input must be %s, not shape %s", wanted, format.shape(shape))
-   end
+   local shape = layer.check_tensor(x):shape()
+   layer.check_rank(shape, rank, wanted)
    return shape
 end
 

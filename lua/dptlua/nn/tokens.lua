@@ -1,12 +1,11 @@
 --- The layers of transformers, which work on {batch, tokens, width}.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
-local format = require "dptlua.format"
+local initializers = require "dptlua.nn.initializers"
 local layer = require "dptlua.nn.layer"
 local module = require "dptlua.nn.module"
-local options = require "dptlua.options"
 
-local ops = core.ops
+local ops, glorot_uniform = core.ops, initializers.named.glorot_uniform
 local tokens = {}
 
 local POSITION_DEVIATION = 0.02
@@ -16,16 +15,14 @@ local POSITION_DEVIATION = 0.02
 ---@return integer count
 ---@return integer width
 local function sizes_of(shape)
-   if #shape ~= 3 then
-      errors.raise("the input must be {batch, tokens, width}, not shape %s", format.shape(shape))
-   end
+   layer.check_rank(shape, 3, "{batch, tokens, width}")
    return shape[1], shape[2], shape[3]
 end
 
 ---@param x any
 ---@return integer[]
 local function shape_of(x)
-   return options.check("the input", x, layer.TENSOR):shape()
+   return layer.check_tensor(x):shape()
 end
 
 ---@class dpt.PatchEmbedding: dpt.WeightedLayer
@@ -38,10 +35,8 @@ tokens.PatchEmbedding = PatchEmbedding
 ---@param shape integer[]
 ---@param patch integer
 local function check_images(shape, patch)
-   if #shape ~= 4 then
-      local text = "the input must be images, {batch, height, width, channels}, not shape %s"
-      errors.raise(text, format.shape(shape))
-   elseif shape[2] % patch ~= 0 or shape[3] % patch ~= 0 then
+   layer.check_rank(shape, 4, layer.IMAGES)
+   if shape[2] % patch ~= 0 or shape[3] % patch ~= 0 then
       local text = "the patch size of %d must divide the image's %d x %d pixels"
       errors.raise(text, patch, shape[2], shape[3])
    end
@@ -51,11 +46,8 @@ end
 function PatchEmbedding:build(shape)
    local width, patch = self.settings.width, self.settings.patch
    check_images(shape, patch)
-   local values <close> = layer.initializers.glorot_uniform(
-      { width, patch, patch, shape[4] },
-      patch * patch * shape[4],
-      width
-   )
+   local values <close> =
+      glorot_uniform({ width, patch, patch, shape[4] }, patch * patch * shape[4], width)
    self.weight, self.bias = module.parameter(values), module.parameter(core.zeros { width })
 end
 
@@ -129,8 +121,8 @@ tokens.SelfAttention = SelfAttention
 ---@param shape integer[]
 function SelfAttention:build(shape)
    local _, _, width = sizes_of(shape)
-   local qkv <close> = layer.initializers.glorot_uniform({ 3 * width, width }, width, width)
-   local output <close> = layer.initializers.glorot_uniform({ width, width }, width, width)
+   local qkv <close> = glorot_uniform({ 3 * width, width }, width, width)
+   local output <close> = glorot_uniform({ width, width }, width, width)
    self.qkv_weight, self.qkv_bias =
       module.parameter(qkv), module.parameter(core.zeros { 3 * width })
    self.weight, self.bias = module.parameter(output), module.parameter(core.zeros { width })

@@ -1,16 +1,13 @@
---- Convolutions and poolings that are special cases of those on images.
+--- Convolutions and poolings. Those of sequences are special cases of those of images.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
-local initializers = require "dptlua.nn.initializers"
 local layer = require "dptlua.nn.layer"
-local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 
 local ops = core.ops
 local windows = {}
 
-local IMAGES = "images, {batch, height, width, channels}"
-local SEQUENCES = "sequences, {batch, steps, channels}"
+local IMAGES, SEQUENCES = layer.IMAGES, "sequences, {batch, steps, channels}"
 
 --- Applies an op for images to sequences, as images that are one cell high.
 ---@param x dpt.Tensor
@@ -25,30 +22,67 @@ local function as_images(x, op, ...)
    return output:reshape(#sizes == 4 and { sizes[1], sizes[3], sizes[4] } or sizes)
 end
 
+---@param conv dpt.WeightedLayer
+---@param shape integer[] of its weight, to which a group's channels are added
+---@param cells integer of the kernel
+---@param channels integer
+local function make_filters(conv, shape, cells, channels)
+   local groups = conv.settings.groups
+   if channels % groups ~= 0 then
+      errors.raise("groups (%d) must divide the input's %d channels", groups, channels)
+   end
+   table.insert(shape, channels // groups)
+   layer.make_weights(conv, shape, cells * shape[#shape], cells * shape[1])
+end
+
+---@class dpt.Conv2d: dpt.WeightedLayer
+local Conv2d = layer.define_weighted("Conv2d", {
+   filters = { "count", required = true, positional = true },
+   kernel = { "pair", 3 },
+   stride = { "pair", 1 },
+   dilation = { "pair", 1 },
+   groups = { "count", 1 },
+   padding = { "padding", "valid" },
+})
+windows.Conv2d = Conv2d
+
+---@param shape integer[]
+function Conv2d:build(shape)
+   layer.check_rank(shape, 4, IMAGES)
+   local height, width = layer.both(self.settings.kernel)
+   make_filters(self, { self.settings.filters, height, width }, height * width, shape[4])
+end
+
+---@param x dpt.Tensor
+---@param max_pool boolean? from a container that fuses the pooling after the layer
+---@return dpt.Tensor
+function Conv2d:forward(x, max_pool)
+   local settings = self.settings
+   return ops.conv2d(x, self.weight, self.bias, {
+      stride = settings.stride,
+      dilation = settings.dilation,
+      groups = settings.groups,
+      padding = settings.padding,
+      max_pool = max_pool,
+   })
+end
+
 ---@class dpt.Conv1d: dpt.WeightedLayer
-local Conv1d = layer.define("Conv1d", {
+local Conv1d = layer.define_weighted("Conv1d", {
    filters = { "count", required = true, positional = true },
    kernel = { "count", 3 },
    stride = { "count", 1 },
    dilation = { "count", 1 },
    groups = { "count", 1 },
    padding = { options.one_of { "valid", "same", "causal" }, "valid" },
-   bias = { "boolean", true },
-   init = layer.INIT,
-   l1 = { "nonnegative" },
-   l2 = { "nonnegative" },
 })
 windows.Conv1d = Conv1d
 
 ---@param shape integer[]
 function Conv1d:build(shape)
    layer.check_rank(shape, 3, SEQUENCES)
-   local settings, channels = self.settings, shape[#shape]
-   if channels % settings.groups ~= 0 then
-      errors.raise("groups (%d) must divide the input's %d channels", settings.groups, channels)
-   end
-   local weight_shape = { settings.filters, settings.kernel, channels // settings.groups }
-   layer.make_weights(self, weight_shape, settings.kernel)
+   local kernel = self.settings.kernel
+   make_filters(self, { self.settings.filters, kernel }, kernel, shape[3])
 end
 
 ---@param x dpt.Tensor
@@ -69,35 +103,23 @@ function Conv1d:forward(x)
 end
 
 ---@class dpt.DepthwiseConv2d: dpt.WeightedLayer
-local DepthwiseConv2d = layer.define("DepthwiseConv2d", {
+local DepthwiseConv2d = layer.define_weighted("DepthwiseConv2d", {
    kernel = { "pair", 3, positional = true },
    multiplier = { "count", 1 },
    stride = { "pair", 1 },
    dilation = { "pair", 1 },
    padding = { "padding", "valid" },
-   bias = { "boolean", true },
-   init = layer.INIT,
-   l1 = { "nonnegative" },
-   l2 = { "nonnegative" },
 })
 windows.DepthwiseConv2d = DepthwiseConv2d
 
 ---@param shape integer[]
 function DepthwiseConv2d:build(shape)
    layer.check_rank(shape, 4, IMAGES)
-   local settings, channels = self.settings, shape[#shape]
-   local kernel = settings.kernel
-   kernel = type(kernel) == "table" and kernel or { kernel, kernel }
-   local cells, filters = kernel[1] * kernel[2], channels * settings.multiplier
+   local height, width = layer.both(self.settings.kernel)
+   local cells, channels, multiplier = height * width, shape[4], self.settings.multiplier
+   local weight_shape = { channels * multiplier, height, width, 1 }
    -- The fans are Keras's, which counts all channels as inputs.
-   local values <close> = initializers.draw(
-      settings.init,
-      { filters, kernel[1], kernel[2], 1 },
-      cells * channels,
-      cells * settings.multiplier
-   )
-   self.weight = module.parameter(values)
-   self.bias = settings.bias and module.parameter(core.zeros { filters }) or nil
+   layer.make_weights(self, weight_shape, cells * channels, cells * multiplier)
 end
 
 ---@param x dpt.Tensor
@@ -117,6 +139,24 @@ end
 ---@return fun(options: table?): dpt.Layer
 local function define_pooling(name, op)
    local rules = {
+      kernel = { "pair", 2, positional = true },
+      stride = { "pair" },
+      padding = { "padding", "valid" },
+   }
+   return layer.define_stateless(name, rules, function(self, x)
+      return op(x, self.settings)
+   end)
+end
+
+windows.MaxPool = define_pooling("MaxPool", ops.max_pool)
+windows.AvgPool = define_pooling("AvgPool", ops.avg_pool)
+windows.GlobalAvgPool = layer.define_function("GlobalAvgPool", ops.global_avg_pool)
+
+---@param name string
+---@param op fun(x: dpt.Tensor, options: table?): dpt.Tensor
+---@return fun(options: table?): dpt.Layer
+local function define_pooling_1d(name, op)
+   local rules = {
       kernel = { "count", 2, positional = true },
       stride = { "count" },
       padding = { options.one_of { "valid", "same" }, "valid" },
@@ -131,8 +171,8 @@ local function define_pooling(name, op)
    end)
 end
 
-windows.MaxPool1d = define_pooling("MaxPool1d", ops.max_pool)
-windows.AvgPool1d = define_pooling("AvgPool1d", ops.avg_pool)
+windows.MaxPool1d = define_pooling_1d("MaxPool1d", ops.max_pool)
+windows.AvgPool1d = define_pooling_1d("AvgPool1d", ops.avg_pool)
 
 ---@param x dpt.Tensor
 ---@return dpt.Tensor
