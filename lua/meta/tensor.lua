@@ -130,17 +130,18 @@ local ops = {}
 ---@return dpt.Tensor
 function ops.conv2d(x, weight, bias, options) end
 
---- Normalises each channel and adds any residual. In training it uses the statistics of the batch,
---- and updates the moving ones.
+--- Normalises each channel of `x + bias` and adds any residual. In training it uses the statistics
+--- of the batch, and updates the moving ones.
 ---@param x dpt.Tensor
 ---@param scale dpt.Tensor
 ---@param shift dpt.Tensor
 ---@param moving_mean dpt.Tensor
 ---@param moving_variance dpt.Tensor
 ---@param residual? dpt.Tensor
+---@param bias? dpt.Tensor
 ---@param options? dpt.NormOptions
 ---@return dpt.Tensor
-function ops.batch_norm(x, scale, shift, moving_mean, moving_variance, residual, options) end
+function ops.batch_norm(x, scale, shift, moving_mean, moving_variance, residual, bias, options) end
 
 --- Normalises along the last dimension; `epsilon` is 1e-3 by default.
 ---@param x dpt.Tensor

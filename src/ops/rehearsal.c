@@ -137,7 +137,7 @@ static dpt_status walk_call(dpt_node *node) {
     }
     DPT_TRY(dpt_recompute_prepare(node));
     const double flops = flops_of(call) * (call->input_count == 1 ? DPT_FACTORS : 1);
-    double scratch = scratch_of(call, true) + (call->op->forward ? widened(&dy) : 0);
+    const double scratch = scratch_of(call, true) + (call->op->forward ? widened(&dy) : 0);
     for (int index = 0; index < call->input_count; index++) {
         dpt_node *source = call->inputs[index].source;
         rehearsal.costs.backward_flops += source && index < DPT_FACTORS ? flops : 0;
@@ -146,8 +146,7 @@ static dpt_status walk_call(dpt_node *node) {
         }
         DPT_SCOPED gradient = {0};
         DPT_TRY(make_gradient(call, index, &dy, &gradient));
-        scratch += call->op->forward ? widened(&gradient) : 0;
-        note_peak(scratch);
+        note_peak(scratch + (call->op->forward ? widened(&gradient) : 0));
         if (!dpt_tensor_exists(&source->gradient)) {
             source->gradient = dpt_tensor_take(&gradient);
         }

@@ -22,7 +22,8 @@ dpt_status dpt_check_per_channel(const dpt_call *call, int input, int64_t channe
 }
 
 dpt_status dpt_check_epsilon(double epsilon) {
-    DPT_REQUIRE(epsilon >= FLT_MIN && epsilon <= FLT_MAX, "epsilon must be from %g to %g, not %g", FLT_MIN, FLT_MAX, epsilon);
+    DPT_REQUIRE(epsilon >= FLT_MIN && epsilon <= FLT_MAX, "epsilon must be from %g to %g, not %g",
+                FLT_MIN, FLT_MAX, epsilon);
     return DPT_OK;
 }
 

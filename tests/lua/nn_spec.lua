@@ -89,7 +89,7 @@ describe("containers", function()
          or y
    end
 
-   it("compute the same results and gradients fused as one by one", function()
+   local function compare_fused(mode)
       local model = nn.Sequential {
          conv(8),
          nn.BatchNorm(),
@@ -103,6 +103,11 @@ describe("containers", function()
          nn.Residual {},
       }
       local x, upstream = dpt.randn { 3, 6, 6, 2 }, dpt.randn { 3, 3, 3, 4 }
+      model:initialize(x:shape())
+      model[mode](model)
+      for _, parameter in ipairs(model:parameters()) do
+         parameter:assign(dpt.randn(parameter:shape()) / 4) -- biases start as zeros
+      end
       local results = {}
       for index, forward in ipairs { model.__call, by_hand } do
          local y = forward(model, x)
@@ -116,7 +121,13 @@ describe("containers", function()
       end
       local _, difference, size = checks.compare(results[2], results[1])
       assert.is_true(size > 1 and difference < 1e-5 * size)
-   end)
+   end
+
+   for _, mode in ipairs { "train", "eval" } do
+      it("compute the same results and gradients fused as one by one, after " .. mode, function()
+         compare_fused(mode)
+      end)
+   end
 
    it("never free a tensor that a script has seen", function()
       local seen = {}

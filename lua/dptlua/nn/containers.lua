@@ -1,5 +1,6 @@
---- Layers made of layers. They fuse batch norm with the sum and ReLU after it and convolution with
---- pooling, and free what passes between built-in layers at once, since no script can have seen it.
+--- Layers made of layers. They fuse batch norm with the bias before it and the sum and ReLU after
+--- it, and convolution with pooling. What passes between built-in layers is freed at once, since no
+--- script can have seen it.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
 local folding = require "dptlua.nn.folding"
@@ -75,8 +76,11 @@ local function can_fuse(layer, class_name)
    return containers.built_in_type(layer) == class_name and not module.is_observed()
 end
 
---- A tensor on its way through a container, which is private if no script can have seen it.
----@alias dpt.Flow { value: any, is_private: boolean }
+--- A tensor on its way through a container.
+---@class dpt.Flow
+---@field value any
+---@field is_private boolean no script can have seen it
+---@field bias dpt.Tensor? that a convolution has left for the batch norm after it to add
 
 ---@param flow dpt.Flow
 local function drop(flow)
@@ -97,6 +101,15 @@ local function advance(flow, layer, ...)
       drop(flow)
       flow.value, flow.is_private = output, sealed
    end
+end
+
+---@param flow dpt.Flow
+---@param norm dpt.Module
+---@param relu boolean?
+---@param residual dpt.Tensor?
+local function advance_norm(flow, norm, relu, residual)
+   advance(flow, norm, relu, residual, flow.bias)
+   flow.bias = nil
 end
 
 ---@param size integer|integer[]
@@ -125,9 +138,16 @@ end
 ---@return integer layers that are done
 local function advance_fused(flow, first, second, third)
    local has_relu = can_fuse(second, "ReLU")
-   if has_relu and (can_fuse(first, "BatchNorm") or can_fuse(first, "Residual")) then
+   if can_fuse(first, "BatchNorm") then
+      advance_norm(flow, first, has_relu)
+      return has_relu and 2 or 1
+   elseif has_relu and can_fuse(first, "Residual") then
       advance(flow, first, true)
       return 2
+   elseif can_fuse(first, "Conv2d") and can_fuse(second, "BatchNorm") then
+      advance(flow, first, false, true)
+      flow.bias = (first --[[@as dpt.Conv2d]]).bias
+      return 1
    elseif can_fuse(first, "Conv2d") and is_plain_pooling(has_relu and third or second) then
       advance(flow, first, true)
       if has_relu then
@@ -143,7 +163,7 @@ local function advance_fused(flow, first, second, third)
    return 1
 end
 
---- Runs a container's layers from the first to `last`.
+--- Runs a container's layers from the first to `last`, after which only a batch norm may follow.
 ---@param container dpt.Sequential
 ---@param last integer
 ---@param x any
@@ -151,7 +171,7 @@ end
 local function run(container, last, x)
    local flow, index = { value = x, is_private = false }, 1
    while index <= last do
-      index = index + advance_fused(flow, table.unpack(container, index, math.min(index + 2, last)))
+      index = index + advance_fused(flow, table.unpack(container, index, index + 2))
    end
    return flow
 end
@@ -203,7 +223,7 @@ function Residual:forward(x, relu)
       advance(skip, self.shortcut)
    end
    if ends_in_norm then
-      advance(body, self[#self], relu, skip.value)
+      advance_norm(body, self[#self], relu, skip.value)
       drop(skip)
       return body.value
    end

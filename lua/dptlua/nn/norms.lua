@@ -38,12 +38,13 @@ function BatchNorm:build(shape)
    self.moving_mean, self.moving_variance = module.buffer(zeros), module.buffer(ones)
 end
 
---- Containers pass the last two, to fuse what follows the layer into its pass.
+--- Containers pass the last three, to fuse what surrounds the layer into its pass.
 ---@param x dpt.Tensor
 ---@param relu boolean?
 ---@param residual dpt.Tensor?
+---@param bias dpt.Tensor?
 ---@return dpt.Tensor
-function BatchNorm:forward(x, relu, residual)
+function BatchNorm:forward(x, relu, residual, bias)
    local settings = self.settings
    return ops.batch_norm(
       x,
@@ -52,6 +53,7 @@ function BatchNorm:forward(x, relu, residual)
       self.moving_mean,
       self.moving_variance,
       residual,
+      bias,
       {
          training = self.training and not module.frozen[self],
          momentum = settings.momentum,

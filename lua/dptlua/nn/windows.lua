@@ -55,10 +55,11 @@ end
 
 ---@param x dpt.Tensor
 ---@param max_pool boolean? from a container that fuses the pooling after the layer
+---@param leaves_bias boolean? from a container that has the batch norm after the layer add it
 ---@return dpt.Tensor
-function Conv2d:forward(x, max_pool)
+function Conv2d:forward(x, max_pool, leaves_bias)
    local settings = self.settings
-   return ops.conv2d(x, self.weight, self.bias, {
+   return ops.conv2d(x, self.weight, not leaves_bias and self.bias or nil, {
       stride = settings.stride,
       dilation = settings.dilation,
       groups = settings.groups,

@@ -83,11 +83,12 @@ add("dropout", { MATRIX }, with(ops.dropout, 0.25))
 
 for _, shape in ipairs { IMAGES, ODD_IMAGES } do
    local channels = { shape[4] }
-   add("batch_norm", { shape, channels, channels, shape }, function(x, scale, shift, residual)
+   local shapes = { shape, channels, channels, shape, channels }
+   add("batch_norm", shapes, function(x, scale, shift, residual, bias)
       local place = { device = x:device() }
       local mean, variance = core.zeros(channels, place), core.ones(channels, place)
       local settings = { training = true, relu = true, momentum = 0.5 }
-      local y = ops.batch_norm(x, scale, shift, mean, variance, residual, settings)
+      local y = ops.batch_norm(x, scale, shift, mean, variance, residual, bias, settings)
       return y + mean * variance
    end)
 end

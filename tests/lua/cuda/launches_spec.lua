@@ -56,9 +56,7 @@ describe("a step of a small ResNet", function()
          ["launch normalize_pixels"] = 1,
          ["launch cast"] = 5, -- three weights, the head's bias, and the loss's gradient
          ["launch convolution"] = 2 + 3,
-         ["launch add_bias"] = 2,
          ["launch norm_moments"] = 2,
-         ["launch norm_coefficients"] = 2,
          ["launch norm_apply"] = 2,
          ["launch max_pool"] = 1,
          ["launch matmul"] = 3,
@@ -66,9 +64,9 @@ describe("a step of a small ResNet", function()
          ["launch norm_backward_sums"] = 2,
          ["launch norm_backward"] = 2,
          ["launch max_pool_backward"] = 1,
-         ["launch reduce"] = 4, -- the average, and the gradients of three biases
-         -- Six gradients of parameters, those of the average and the loss, and two logged values.
-         ["launch binary"] = 10,
+         ["launch reduce"] = 2, -- the average, and the gradient of the head's bias
+         -- Two gradients of parameters, those of the average and the loss, and two logged values.
+         ["launch binary"] = 6,
          ["launch fill"] = 5,
          ["launch penalty"] = 3, -- the guard against NaN
          ["launch update"] = 1,

@@ -1,4 +1,4 @@
---- Batch norm, alone and fused with a residual sum and ReLU, in training and in evaluation.
+--- Batch norm, alone and fused with a bias, a residual sum and ReLU, in both of its modes.
 local array = require "op_table.array"
 local inputs = require "op_table.inputs"
 
@@ -21,8 +21,11 @@ local function batch_statistics(x)
 end
 
 --- Every stage of the forward pass, for the result and the gradient to share.
-local function stages(x, scale, shift, moving_mean, moving_variance, residual, options)
+local function stages(x, scale, shift, moving_mean, moving_variance, residual, bias, options)
    options = options or {}
+   x = array.map(x, function(value, i)
+      return value + (bias and bias[(i - 1) % #bias + 1] or 0)
+   end)
    local stage = { mean = moving_mean, variance = moving_variance, relu = options.relu }
    stage.from_batch = options.training and #x > 0
    if stage.from_batch then
@@ -42,8 +45,8 @@ local function stages(x, scale, shift, moving_mean, moving_variance, residual, o
    return stage
 end
 
-local function normalise(x, scale, shift, moving_mean, moving_variance, residual, options)
-   local stage = stages(x, scale, shift, moving_mean, moving_variance, residual, options)
+local function normalise(x, scale, shift, moving_mean, moving_variance, residual, bias, options)
+   local stage = stages(x, scale, shift, moving_mean, moving_variance, residual, bias, options)
    if not stage.from_batch then
       return stage.y
    end
@@ -80,7 +83,13 @@ local function normalise_gradient(dy, x, scale, ...)
       end
       return upstream * scale[channel] / stage.deviation[channel]
    end)
-   return dx, dscale, dshift, nil, nil, dsum
+   -- The batch's mean takes the bias out again. Summing dx would show that only up to rounding.
+   local dbias = array.zeros(scale.shape)
+   for i = 1, stage.from_batch and 0 or #x do
+      local channel = (i - 1) % #scale + 1
+      dbias[channel] = dbias[channel] + dx[i]
+   end
+   return dx, dscale, dshift, nil, nil, dsum, dbias
 end
 
 --- `parts` replaces some of the inputs, which are otherwise drawn to suit `shape`.
@@ -92,6 +101,7 @@ local function arguments(shape, options, parts)
       parts.moving_mean or normal(row),
       parts.moving_variance or positive(row),
       parts.residual,
+      parts.bias,
       options
 end
 
@@ -124,6 +134,10 @@ for _, mode in ipairs { "training", "evaluation" } do
       local shape = { 3, 2, 2, 19 }
       local parts = { x = inputs.with_nan(normal(shape), { 3, -1 }), residual = residual(shape) }
       add(("%s %s: NaN"):format(mode, form), shape, options, parts):with { forward_only = true }
+      for _, biased in ipairs { { 3, 5, 19 }, { 3, 5, 32 } } do
+         local name = ("%s %s: a bias on %d channels"):format(mode, form, biased[3])
+         add(name, biased, options, { residual = residual(biased), bias = normal { biased[3] } })
+      end
    end
 end
 
@@ -180,6 +194,7 @@ return {
       bad = {
          refused("a scale of another length", "scale", nil, { scale = normal { 4 } }),
          refused("a shift of another length", "shift", nil, { shift = normal { 2 } }),
+         refused("a bias of another length", "bias", nil, { bias = normal { 2 } }),
          refused("a short moving mean", "mean", TRAINING, { moving_mean = normal { 2 } }),
          refused("a u8 moving variance", "u8", TRAINING, { moving_variance = inputs.bytes { 3 } }),
          refused("a residual of another shape", "residual", nil, { residual = normal { 1, 3 } }),

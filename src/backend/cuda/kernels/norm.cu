@@ -51,7 +51,7 @@ struct moments_fold {
 /* Each thread sums about its own first row. That row is among the few that it sums, so even an
  * outlier there cancels few bits. */
 template <typename T, int N>
-__global__ void __launch_bounds__(BLOCK_THREADS, 3)
+__global__ void __launch_bounds__(BLOCK_THREADS, 2)
     moments_kernel(const reduction_task<moments_fold, const T *> task) {
     const place own = place_in<N>(task.job.plan);
     auto states = repeated<N>(task.job.fold.none());
