@@ -10,13 +10,6 @@
  * two filters together then blur little more than the second alone. */
 static const double LEAST_SHRINK = 2;
 
-static dpt_status blame(const dpt_picture *picture, dpt_status status) {
-    if (status != DPT_OK && picture->name) {
-        dpt_error_set("%s: %s", picture->name, dpt_error_message());
-    }
-    return status;
-}
-
 static dpt_status open_picture(const dpt_picture *picture, dpt_render_scratch *scratch,
                                dpt_open_image *image) {
     if (picture->encoded) {
@@ -110,8 +103,8 @@ static dpt_status paint(const dpt_geometry *geometry, dpt_image image,
     return DPT_OK;
 }
 
-static dpt_status render(const dpt_picture *picture, const dpt_rendering *rendering,
-                         dpt_render_scratch *scratch) {
+dpt_status dpt_render(const dpt_picture *picture, const dpt_rendering *rendering,
+                      dpt_render_scratch *scratch) {
     dpt_open_image image;
     dpt_geometry geometry;
     DPT_TRY(plan(picture, rendering, scratch, &image, &geometry));
@@ -126,17 +119,12 @@ static dpt_status render(const dpt_picture *picture, const dpt_rendering *render
     return paint(&geometry, pixels, rendering, scratch);
 }
 
-dpt_status dpt_render(const dpt_picture *picture, const dpt_rendering *rendering,
-                      dpt_render_scratch *scratch) {
-    return blame(picture, render(picture, rendering, scratch));
-}
-
 dpt_status dpt_render_size(const dpt_picture *picture, const dpt_transforms *transforms,
                            dpt_render_scratch *scratch, dpt_size *size) {
     const dpt_rendering rendering = {.transforms = transforms};
     dpt_open_image image;
     dpt_geometry geometry;
-    DPT_TRY(blame(picture, plan(picture, &rendering, scratch, &image, &geometry)));
+    DPT_TRY(plan(picture, &rendering, scratch, &image, &geometry));
     *size = geometry.output;
     return DPT_OK;
 }
@@ -144,12 +132,12 @@ dpt_status dpt_render_size(const dpt_picture *picture, const dpt_transforms *tra
 dpt_status dpt_picture_check(const dpt_picture *picture, dpt_render_scratch *scratch,
                              dpt_size *size) {
     dpt_open_image image;
-    DPT_TRY(blame(picture, open_picture(picture, scratch, &image)));
+    DPT_TRY(open_picture(picture, scratch, &image));
     *size = dpt_image_upright_size(&image);
     dpt_region box;
-    DPT_TRY(blame(picture, find_box(picture->box, &image, &box)));
+    DPT_TRY(find_box(picture->box, &image, &box));
     dpt_image pixels;
-    return blame(picture, dpt_image_decode_whole(&image, &scratch->image, &pixels));
+    return dpt_image_decode_whole(&image, &scratch->image, &pixels);
 }
 
 void dpt_render_scratch_release(dpt_render_scratch *scratch) {

@@ -20,8 +20,7 @@ typedef struct dpt_picture {
     size_t encoded_bytes;
     /* or, where `encoded` is NULL, pixels. */
     dpt_image decoded;
-    dpt_box box;      /* is cut out before the transforms */
-    const char *name; /* starts every message, unless it is NULL */
+    dpt_box box; /* is cut out before the transforms */
 } dpt_picture;
 
 /* Memory that is reused from one picture to the next. A zeroed one is ready. */

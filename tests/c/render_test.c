@@ -39,7 +39,7 @@ static void load_photo(const char *path, int orientation, photo *loaded) {
     memcpy(loaded->file, start, sizeof start);
     loaded->file[sizeof start - 1] = (uint8_t)orientation;
     memcpy(loaded->file + EXIF_END, (uint8_t *)scratch.file.data + START_MARKER_BYTES, bytes);
-    loaded->encoded = (dpt_picture){loaded->file, EXIF_END + bytes, .name = "photo"};
+    loaded->encoded = (dpt_picture){loaded->file, .encoded_bytes = EXIF_END + bytes};
 
     dpt_open_image opened;
     dpt_image whole;
@@ -228,7 +228,7 @@ static void a_box_that_misses_the_image_is_the_files_fault(void **state) {
     dpt_render_scratch scratch = {0};
     dpt_size size;
     assert_bad(dpt_picture_check(&loaded.encoded, &scratch, &size),
-               "photo: the box with x from 117 to 200 and y from 0 to 50 holds no pixel of the "
+               "the box with x from 117 to 200 and y from 0 to 50 holds no pixel of the "
                "image, which is 117 wide and 91 high");
     dpt_render_scratch_release(&scratch);
 }
@@ -242,8 +242,7 @@ static void a_halved_file_fails_even_for_a_crop_of_its_top(void **state) {
     uint8_t pixel[DPT_RGB_CHANNELS];
     const dpt_rendering rendering = {&(dpt_transforms){0}, NULL, {1, 1}, DPT_RGB_CHANNELS, pixel};
     dpt_render_scratch scratch = {0};
-    assert_bad(dpt_render(&loaded.encoded, &rendering, &scratch),
-               "photo: the JPEG file is truncated");
+    assert_bad(dpt_render(&loaded.encoded, &rendering, &scratch), "the JPEG file is truncated");
     dpt_render_scratch_release(&scratch);
 }
 
