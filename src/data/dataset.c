@@ -1,17 +1,8 @@
 #include "data/dataset.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum { PROBED_SAMPLES = 8 };
-
-static dpt_status check_size(dpt_size found, dpt_size expected) {
-    DPT_REQUIRE(found.height == expected.height && found.width == expected.width,
-                "the images differ in size: this one comes to %" PRId64 " x %" PRId64
-                " and the first to %" PRId64 " x %" PRId64 "; resize or crop them to one size",
-                found.height, found.width, expected.height, expected.width);
-    return DPT_OK;
-}
 
 static dpt_status probe_size(const dpt_dataset *dataset, dpt_dataset_scratch *scratch,
                              dpt_size *size) {
@@ -28,7 +19,7 @@ static dpt_status probe_size(const dpt_dataset *dataset, dpt_dataset_scratch *sc
         if (index == 0) {
             *size = found;
         }
-        DPT_TRY(dpt_source_blame(source, index, check_size(found, *size)));
+        DPT_TRY(dpt_source_blame(source, index, dpt_render_check_size(found, *size)));
     }
     return DPT_OK;
 }

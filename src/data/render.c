@@ -103,17 +103,20 @@ static dpt_status paint(const dpt_geometry *geometry, dpt_image image,
     return DPT_OK;
 }
 
+dpt_status dpt_render_check_size(dpt_size found, dpt_size expected) {
+    DPT_REQUIRE(found.height == expected.height && found.width == expected.width,
+                "the images differ in size: this one comes to %" PRId64 " x %" PRId64
+                " and the first to %" PRId64 " x %" PRId64 "; resize or crop them to one size",
+                found.height, found.width, expected.height, expected.width);
+    return DPT_OK;
+}
+
 dpt_status dpt_render(const dpt_picture *picture, const dpt_rendering *rendering,
                       dpt_render_scratch *scratch) {
     dpt_open_image image;
     dpt_geometry geometry;
     DPT_TRY(plan(picture, rendering, scratch, &image, &geometry));
-    const dpt_size found = geometry.output;
-    const dpt_size expected = rendering->size;
-    DPT_REQUIRE(dpt_size_equal(found, expected),
-                "the images differ in size: this one comes to %" PRId64 " x %" PRId64
-                " and the first to %" PRId64 " x %" PRId64 "; resize or crop them to one size",
-                found.height, found.width, expected.height, expected.width);
+    DPT_TRY(dpt_render_check_size(geometry.output, rendering->size));
     dpt_image pixels;
     DPT_TRY(decode_needed(&image, &geometry, &scratch->image, &pixels));
     return paint(&geometry, pixels, rendering, scratch);
