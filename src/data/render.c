@@ -136,9 +136,9 @@ dpt_status dpt_picture_check(const dpt_picture *picture, dpt_render_scratch *scr
                              dpt_size *size) {
     dpt_open_image image;
     DPT_TRY(open_picture(picture, scratch, &image));
-    *size = dpt_image_upright_size(&image);
     dpt_region box;
     DPT_TRY(find_box(picture->box, &image, &box));
+    *size = box.size;
     dpt_image pixels;
     return dpt_image_decode_whole(&image, &scratch->image, &pixels);
 }

@@ -53,7 +53,7 @@ dpt_status dpt_render_size(const dpt_picture *picture, const dpt_transforms *tra
 /* Refuses a picture that comes to another size than the dataset's first. */
 dpt_status dpt_render_check_size(dpt_size found, dpt_size expected);
 
-/* Decodes all of the picture, to find any damage, and gives its upright size without the box. */
+/* Decodes all of the picture, to find any damage, and gives the upright size of its box. */
 dpt_status dpt_picture_check(const dpt_picture *picture, dpt_render_scratch *scratch,
                              dpt_size *size);
 

@@ -49,7 +49,7 @@ static dpt_status examine(const dpt_survey *survey, const dpt_sample *sample,
     if (survey->depth == DPT_SURVEY_ALL) {
         DPT_TRY(check_finite(&survey->source->layout, sample));
         if (sample->picture) {
-            DPT_TRY(dpt_picture_check(sample->picture, scratch, size));
+            return dpt_picture_check(sample->picture, scratch, size);
         }
     }
     return sample->picture ? dpt_render_size(sample->picture, &none, scratch, size) : DPT_OK;
