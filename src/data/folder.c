@@ -155,10 +155,8 @@ static dpt_status queue_folder(image_walk *walk, const char *path) {
 }
 
 static dpt_status add_if_image(dpt_names *images, const char *path) {
-    bool is_image = dpt_image_has_extension(path);
-    if (!is_image) {
-        DPT_TRY(dpt_image_detect(path, &is_image));
-    }
+    bool is_image = false;
+    DPT_TRY(dpt_image_detect(path, &is_image));
     return is_image ? dpt_names_add(images, path) : DPT_OK;
 }
 

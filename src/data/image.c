@@ -205,6 +205,10 @@ bool dpt_image_has_extension(const char *name) {
 }
 
 dpt_status dpt_image_detect(const char *path, bool *is_image) {
+    *is_image = dpt_image_has_extension(path);
+    if (*is_image) {
+        return DPT_OK;
+    }
     dpt_buffer start = {0};
     size_t bytes = 0;
     const dpt_status status = read_file(path, SIGNATURE_BYTES, &start, &bytes);

@@ -81,7 +81,7 @@ dpt_status dpt_image_read_file(const char *path, dpt_buffer *buffer, size_t *byt
 /* Whether the name ends as an image's does, in any case. Some of those formats are only refused. */
 bool dpt_image_has_extension(const char *name);
 
-/* Whether the file starts as an image does, even one that cannot be decoded. */
+/* Whether the file is named as an image or starts as one, even one that cannot be decoded. */
 dpt_status dpt_image_detect(const char *path, bool *is_image);
 
 /* Refuses an empty image, and one of over DPT_MAX_IMAGE_PIXELS. */

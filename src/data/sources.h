@@ -6,7 +6,7 @@
 #include "data/catalog.h"
 #include "data/source.h"
 
-/* Random square RGB images, as many and in as many classes as ImageNet's. */
+/* Random square RGB images, as many as ImageNet has for training. */
 dpt_status dpt_source_create_synthetic(int64_t side, int32_t classes, dpt_source **source);
 
 /* The pair of MNIST-style files whose names start with `split`, such as "t10k". */

@@ -162,9 +162,8 @@ static int open_arrays(lua_State *L) {
 }
 
 static int is_image(lua_State *L) {
-    const char *path = dpt_lua_string(L, 1, "the path");
-    bool found = dpt_image_has_extension(path);
-    dpt_lua_check(L, found ? DPT_OK : dpt_image_detect(path, &found));
+    bool found = false;
+    dpt_lua_check(L, dpt_image_detect(dpt_lua_string(L, 1, "the path"), &found));
     lua_pushboolean(L, found);
     return 1;
 }
