@@ -1,8 +1,7 @@
 /* Array files, for the Lua library. */
-#include "lua/arrays.h"
+#include "io/arrays.h"
 
 #include "backend/devices.h"
-#include "io/arrays.h"
 #include "io/crc32c.h"
 #include "io/save.h"
 #include "io/zip_member.h"

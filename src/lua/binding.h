@@ -24,10 +24,12 @@ void dpt_lua_open_guards(lua_State *L);
 void dpt_lua_open_optim(lua_State *L);
 void dpt_lua_open_vectors(lua_State *L);
 void dpt_lua_open_hdf5(lua_State *L);
+void dpt_lua_open_arrays(lua_State *L);
 void dpt_lua_open_download(lua_State *L);
 void dpt_lua_open_devices(lua_State *L);
 void dpt_lua_open_runtime(lua_State *L);
-void dpt_lua_open_draws(lua_State *L);
+void dpt_lua_open_trace(lua_State *L);
+void dpt_lua_open_rehearsal(lua_State *L);
 void dpt_lua_open_interactive(lua_State *L);
 
 /* Registers a metatable that holds both methods and metamethods. */

@@ -142,7 +142,6 @@ void dpt_lua_open_dist(lua_State *L) {
                                          {"size", size},
                                          {"local_rank", local_rank},
                                          {"idle_cores", idle_cores},
-
                                          {"barrier", barrier},
                                          {"gather_number", gather_number},
                                          {"sum_numbers", sum_numbers},
@@ -152,5 +151,4 @@ void dpt_lua_open_dist(lua_State *L) {
                                          {"allgather", allgather},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
-    dpt_lua_open_guards(L);
 }

@@ -3,7 +3,6 @@
 
 #include "io/hdf5.h"
 #include "io/seal.h"
-#include "lua/arrays.h"
 #include "lua/binding.h"
 
 #define HDF5_FILE "dptlua.hdf5"
@@ -192,5 +191,4 @@ void dpt_lua_open_hdf5(lua_State *L) {
                                          {NULL, NULL}};
     dpt_lua_define_class(L, HDF5_FILE, methods);
     luaL_setfuncs(L, functions, 0);
-    dpt_lua_open_arrays(L);
 }

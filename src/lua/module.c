@@ -112,8 +112,9 @@ int luaopen_dptlua_core(lua_State *L) {
     lua_newtable(L);
     dpt_lua_open_errors(L);
     dpt_lua_open_runtime(L);
+    dpt_lua_open_trace(L);
+    dpt_lua_open_rehearsal(L);
     dpt_lua_open_hosting(L);
-    dpt_lua_open_draws(L);
     dpt_lua_open_interactive(L);
     dpt_lua_open_devices(L);
     dpt_lua_open_tensor(L);
@@ -121,9 +122,11 @@ int luaopen_dptlua_core(lua_State *L) {
     dpt_lua_open_ops(L);
     dpt_lua_open_dist(L);
     dpt_lua_open_messages(L);
+    dpt_lua_open_guards(L);
     dpt_lua_open_optim(L);
     dpt_lua_open_vectors(L);
     dpt_lua_open_hdf5(L);
+    dpt_lua_open_arrays(L);
     dpt_lua_open_download(L);
     dpt_lua_open_data(L);
     return 1;

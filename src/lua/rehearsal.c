@@ -1,7 +1,7 @@
 /* Rehearsals, for dptlua.nn.costs. */
 #include "ops/rehearsal.h"
 
-#include "lua/measure.h"
+#include "lua/binding.h"
 
 static int rehearsal_begin(lua_State *L) {
     dpt_lua_check(L, dpt_rehearsal_begin(dpt_lua_device(L, 1, "the device")));

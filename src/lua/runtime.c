@@ -8,7 +8,7 @@
 #include "core/machine.h"
 #include "core/pool.h"
 #include "core/threads.h"
-#include "lua/measure.h"
+#include "lua/binding.h"
 #include "ops/tape.h"
 
 static void set_integer(lua_State *L, const char *name, int64_t value) {
@@ -28,6 +28,18 @@ static int seed(lua_State *L) {
 
 static int current_seed(lua_State *L) {
     lua_pushinteger(L, (lua_Integer)dpt_context_seed());
+    return 1;
+}
+
+/* tensors_drawn([count]) returns the count that it replaces. */
+static int tensors_drawn(lua_State *L) {
+    const bool sets = !lua_isnoneornil(L, 1);
+    const lua_Integer count = luaL_optinteger(L, 1, 0);
+    dpt_context context = dpt_context_swap((dpt_context){0});
+    const uint64_t previous = context.tensors_drawn;
+    context.tensors_drawn = sets ? (uint64_t)count : previous;
+    dpt_context_swap(context);
+    lua_pushinteger(L, (lua_Integer)previous);
     return 1;
 }
 
@@ -115,6 +127,7 @@ static int available_memory(lua_State *L) {
 void dpt_lua_open_runtime(lua_State *L) {
     static const luaL_Reg functions[] = {{"seed", seed},
                                          {"current_seed", current_seed},
+                                         {"tensors_drawn", tensors_drawn},
                                          {"share", share},
                                          {"set_recording", set_recording},
                                          {"set_recomputing", set_recomputing},
@@ -128,7 +141,5 @@ void dpt_lua_open_runtime(lua_State *L) {
                                          {"available_memory", available_memory},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
-    dpt_lua_open_trace(L);
-    dpt_lua_open_rehearsal(L);
     set_string(L, "version", DPT_VERSION);
 }

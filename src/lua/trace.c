@@ -3,7 +3,7 @@
 
 #include "core/profile.h"
 #include "dist/pairs.h"
-#include "lua/measure.h"
+#include "lua/binding.h"
 
 static int trace_start(lua_State *L) {
     dpt_trace_start(luaL_checkinteger(L, 1));
