@@ -144,6 +144,20 @@ dpt_tensor *dpt_lua_borrow_list(lua_State *L, int index, const char *what, int *
     return tensors;
 }
 
+dpt_lua_strings dpt_lua_borrow_strings(lua_State *L, int index, const char *what) {
+    index = lua_absindex(L, index);
+    luaL_checktype(L, index, LUA_TTABLE);
+    dpt_lua_strings list = {.count = (int64_t)lua_rawlen(L, index)};
+    list.items = lua_newuserdatauv(L, (list.count + 1) * sizeof *list.items, 0);
+    for (int64_t entry = 0; entry < list.count; entry++) {
+        lua_rawgeti(L, index, entry + 1);
+        list.items[entry] = dpt_lua_string(L, -1, what);
+        lua_pop(L, 1);
+    }
+    list.items[list.count] = NULL;
+    return list;
+}
+
 void dpt_lua_check_options(lua_State *L, int index, const char *what, const char *const *names) {
     if (lua_isnoneornil(L, index)) {
         return;

@@ -52,17 +52,10 @@ static int zip_member(lua_State *L) {
 static int save_arrays(lua_State *L) {
     const char *path = dpt_lua_string(L, 1, "io.save: the path");
     const dpt_format format = dpt_lua_choice(L, 2, "io.save: the format", dpt_format_names);
-    luaL_checktype(L, 3, LUA_TTABLE);
-    const int count = (int)lua_rawlen(L, 3);
-    const char **names = lua_newuserdatauv(L, count * sizeof *names, 0);
-    for (int index = 0; index < count; index++) {
-        lua_rawgeti(L, 3, index + 1);
-        names[index] = dpt_lua_string(L, -1, "io.save: a name");
-        lua_pop(L, 1);
-    }
-    dpt_named_tensors named = {.names = names};
+    const dpt_lua_strings names = dpt_lua_borrow_strings(L, 3, "io.save: a name");
+    dpt_named_tensors named = {.names = names.items};
     named.tensors = dpt_lua_borrow_list(L, 4, "io.save: the table", &named.count);
-    luaL_argcheck(L, named.count == count, 4, "one tensor for each name");
+    luaL_argcheck(L, named.count == names.count, 4, "one tensor for each name");
     dpt_lua_check(L, dpt_arrays_save(path, format, &named));
     return 0;
 }

@@ -74,6 +74,15 @@ void dpt_lua_push_tensor_methods(lua_State *L);
  * nothing, so use them before any Lua code can run. */
 dpt_tensor *dpt_lua_borrow_list(lua_State *L, int index, const char *what, int *count);
 
+typedef struct dpt_lua_strings {
+    int64_t count;
+    const char **items; /* ended by NULL */
+} dpt_lua_strings;
+
+/* Pushes a userdata that points to each string in the list at `index`, which keeps them alive.
+ * `what` names one of them. */
+dpt_lua_strings dpt_lua_borrow_strings(lua_State *L, int index, const char *what);
+
 /* A number that a tensor of `dtype` can hold. */
 double dpt_lua_element(lua_State *L, int index, const char *what, dpt_dtype dtype);
 

@@ -50,35 +50,22 @@ static int open_folders(lua_State *L) {
     return 1;
 }
 
-/* The strings of a list that is not empty, which keeps them alive. */
-typedef struct path_list {
-    int64_t count;
-    const char **paths;
-} path_list;
-
-static path_list borrow_paths(lua_State *L, int index, const char *what) {
-    luaL_checktype(L, index, LUA_TTABLE);
-    path_list list = {.count = (int64_t)lua_rawlen(L, index)};
+static dpt_lua_strings borrow_paths(lua_State *L, int index, const char *what) {
+    const dpt_lua_strings list = dpt_lua_borrow_strings(L, index, what);
     luaL_argcheck(L, list.count > 0, index, "no paths");
-    list.paths = lua_newuserdatauv(L, list.count * sizeof *list.paths, 0);
-    for (int64_t position = 0; position < list.count; position++) {
-        lua_rawgeti(L, index, position + 1);
-        list.paths[position] = dpt_lua_string(L, lua_gettop(L), what);
-        lua_pop(L, 1);
-    }
     return list;
 }
 
-static dpt_status list_files(path_list list, dpt_source **source) {
+static dpt_status list_files(dpt_lua_strings list, dpt_source **source) {
     DPT_SCOPED_CATALOG catalog = {0};
     for (int64_t index = 0; index < list.count; index++) {
-        DPT_TRY(dpt_catalog_add_file(&catalog, list.paths[index], 0, 0));
+        DPT_TRY(dpt_catalog_add_file(&catalog, list.items[index], 0, 0));
     }
     return dpt_source_create_files(&catalog, NULL, source);
 }
 
 static int open_files(lua_State *L) {
-    const path_list list = borrow_paths(L, 1, "data.from_files: each path");
+    const dpt_lua_strings list = borrow_paths(L, 1, "data.from_files: each path");
     dpt_lua_check(L, list_files(list, push_fresh_source(L)));
     return 1;
 }
@@ -119,11 +106,11 @@ static int open_paths(lua_State *L) {
     return 1;
 }
 
-static dpt_status scan_records(const char *call, path_list shards, const char *const *keys,
+static dpt_status scan_records(const char *call, dpt_lua_strings shards, const char *const *keys,
                                dpt_source **source) {
     DPT_SCOPED_CATALOG catalog = {0};
     const dpt_status scanned =
-        scans_here(call) ? dpt_catalog_scan_records(shards.paths, shards.count, &catalog) : DPT_OK;
+        scans_here(call) ? dpt_catalog_scan_records(shards.items, shards.count, &catalog) : DPT_OK;
     DPT_TRY(share(call, scanned, &catalog));
     return dpt_source_create_records(&catalog, keys[0], keys[1], source);
 }
@@ -131,7 +118,7 @@ static dpt_status scan_records(const char *call, path_list shards, const char *c
 static int open_records(lua_State *L) {
     const char *call = luaL_optstring(L, 1, NULL);
     const char *const keys[] = {luaL_optstring(L, 3, NULL), luaL_optstring(L, 4, NULL)};
-    const path_list shards = borrow_paths(L, 2, "each shard");
+    const dpt_lua_strings shards = borrow_paths(L, 2, "each shard");
     dpt_source **source = push_fresh_source(L);
     dpt_lua_check(L, scan_records(call, shards, keys, source));
     lua_pushstring(L, dpt_source_records_target_key(*source));
@@ -140,9 +127,9 @@ static int open_records(lua_State *L) {
 
 static int open_cifar(lua_State *L) {
     const int label_bytes = (int)dpt_lua_bounded(L, 2, "the bytes of labels", 1, 2);
-    const path_list files = borrow_paths(L, 1, "each file");
+    const dpt_lua_strings files = borrow_paths(L, 1, "each file");
     dpt_lua_check(
-        L, dpt_source_open_cifar(files.paths, files.count, label_bytes, push_fresh_source(L)));
+        L, dpt_source_open_cifar(files.items, files.count, label_bytes, push_fresh_source(L)));
     return 1;
 }
 
@@ -151,10 +138,10 @@ static int open_arrays(lua_State *L) {
                                  .has_labels = lua_toboolean(L, 4),
                                  .preloaded_parts =
                                      dpt_lua_bounded(L, 5, "preload_data", 0, INT32_MAX)};
-    const path_list paths = borrow_paths(L, 1, "each file");
-    const path_list names = borrow_paths(L, 2, "each array's name");
-    request.paths = paths.paths;
-    request.names = names.paths;
+    const dpt_lua_strings paths = borrow_paths(L, 1, "each file");
+    const dpt_lua_strings names = borrow_paths(L, 2, "each array's name");
+    request.paths = paths.items;
+    request.names = names.items;
     request.fields = (int)dpt_min(names.count, INT32_MAX);
     request.parts = paths.count / names.count;
     dpt_lua_check(L, dpt_source_open_arrays(&request, push_fresh_source(L)));

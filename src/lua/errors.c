@@ -114,16 +114,7 @@ const char *dpt_lua_push_hint(lua_State *L, const char *word, const char *const 
 
 static int hint(lua_State *L) {
     const char *word = luaL_checkstring(L, 1);
-    luaL_checktype(L, 2, LUA_TTABLE);
-    const size_t count = lua_rawlen(L, 2);
-    const char **names = lua_newuserdatauv(L, (count + 1) * sizeof *names, 0);
-    for (size_t index = 0; index < count; index++) {
-        lua_rawgeti(L, 2, (lua_Integer)index + 1);
-        names[index] = dpt_lua_string(L, -1, "a name");
-        lua_pop(L, 1);
-    }
-    names[count] = NULL;
-    dpt_lua_push_hint(L, word, names);
+    dpt_lua_push_hint(L, word, dpt_lua_borrow_strings(L, 2, "a name").items);
     return 1;
 }
 
