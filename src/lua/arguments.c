@@ -1,4 +1,5 @@
 /* Readers of arguments. None converts between strings and numbers or runs a metamethod. */
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -19,6 +20,15 @@ int64_t dpt_lua_integer(lua_State *L, int index, const char *what) {
     int64_t value = 0;
     if (!to_integer(L, index, &value)) {
         refuse(L, index, what, "a whole number");
+    }
+    return value;
+}
+
+int64_t dpt_lua_bounded(lua_State *L, int index, const char *what, int64_t least, int64_t most) {
+    const int64_t value = dpt_lua_integer(L, index, what);
+    if (value < least || value > most) {
+        dpt_lua_raise(L, "%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64, what, least,
+                      most, value);
     }
     return value;
 }

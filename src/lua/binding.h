@@ -41,6 +41,9 @@ _Noreturn void dpt_lua_raise(lua_State *L, const char *format, ...) DPT_PRINTF(2
 /* Raises the thread's message if `status` is a failure. */
 void dpt_lua_check(lua_State *L, dpt_status status);
 
+/* The same, with the name of the call before the message. */
+void dpt_lua_check_as(lua_State *L, const char *call, dpt_status status);
+
 /* Describes a value for a message, as in `the string "fast"`, and pushes that text. */
 const char *dpt_lua_describe(lua_State *L, int index);
 
@@ -49,6 +52,7 @@ const char *dpt_lua_push_hint(lua_State *L, const char *word, const char *const 
 
 /* Readers of arguments. `what` names one for the error, as in "conv2d: stride". */
 int64_t dpt_lua_integer(lua_State *L, int index, const char *what);
+int64_t dpt_lua_bounded(lua_State *L, int index, const char *what, int64_t least, int64_t most);
 double dpt_lua_number(lua_State *L, int index, const char *what);
 bool dpt_lua_boolean(lua_State *L, int index, const char *what);
 const char *dpt_lua_string(lua_State *L, int index, const char *what); /* refuses zero bytes */

@@ -32,12 +32,6 @@ static creation read_options(lua_State *L, int index, const char *name) {
     return options;
 }
 
-static void check(lua_State *L, const creation *options, dpt_status status) {
-    if (status != DPT_OK) {
-        dpt_lua_raise(L, "%s: %s", options->name, dpt_error_message());
-    }
-}
-
 static dpt_shape read_shape(lua_State *L, const char *name) {
     char what[32];
     snprintf(what, sizeof what, "%s: the shape", name);
@@ -46,9 +40,10 @@ static dpt_shape read_shape(lua_State *L, const char *name) {
 
 static dpt_tensor *push_new(lua_State *L, const creation *options, const dpt_shape *shape) {
     dpt_tensor *tensor = dpt_lua_push_tensor(L);
-    check(L, options, dpt_tensor_create(tensor, options->device, options->dtype, shape));
+    dpt_lua_check_as(L, options->name,
+                     dpt_tensor_create(tensor, options->device, options->dtype, shape));
     if (options->requires_grad) {
-        check(L, options, dpt_tape_make_leaf(tensor));
+        dpt_lua_check_as(L, options->name, dpt_tape_make_leaf(tensor));
     }
     return tensor;
 }
@@ -59,7 +54,8 @@ static int push_filled(lua_State *L, const char *name, int options_index, double
     if (options_index > 2) {
         value = dpt_lua_element(L, 2, "full: the value", options.dtype);
     }
-    check(L, &options, options.device->kernels->fill(push_new(L, &options, &shape), value));
+    dpt_lua_check_as(L, options.name,
+                     options.device->kernels->fill(push_new(L, &options, &shape), value));
     return 1;
 }
 
@@ -88,7 +84,7 @@ static int push_random(lua_State *L, const char *name, dpt_distribution distribu
     if (is_noise && share && shape.rank > 0 && shape.dims[0] == share->count) {
         distribution.offset = dpt_context_noise_offset(dpt_shape_count(&shape));
     }
-    check(L, &options, options.device->kernels->random(&distribution, tensor));
+    dpt_lua_check_as(L, options.name, options.device->kernels->random(&distribution, tensor));
     return 1;
 }
 
@@ -169,7 +165,7 @@ static int from_values(lua_State *L) {
         push_new(L, &(creation){"tensor", options.dtype, dpt_device_cpu(), false}, &shape);
     lua_pushvalue(L, 1);
     store_nested(L, host, 0, 0);
-    check(L, &options, dpt_tensor_copy(push_new(L, &options, &shape), host));
+    dpt_lua_check_as(L, options.name, dpt_tensor_copy(push_new(L, &options, &shape), host));
     dpt_tensor_release(host);
     return 1;
 }
@@ -193,7 +189,7 @@ static int copy(lua_State *L) {
                       options.name);
     }
     const dpt_tensor *result = push_new(L, &options, &source.shape);
-    check(L, &options, dpt_tensor_copy(result, dpt_lua_tensor(L, 1, "the tensor")));
+    dpt_lua_check_as(L, options.name, dpt_tensor_copy(result, dpt_lua_tensor(L, 1, "the tensor")));
     return 1;
 }
 

@@ -1,22 +1,11 @@
 /* What can be done with any source; lua/dptlua/data wraps them into datasets. */
 #include "lua/data.h"
 
-#include <inttypes.h>
-
 #include "data/progress.h"
 #include "data/sources.h"
 #include "data/survey.h"
 
 #define SOURCE_TYPE "dptlua.source"
-
-int64_t dpt_lua_bounded(lua_State *L, int index, const char *what, int64_t least, int64_t most) {
-    const int64_t value = dpt_lua_integer(L, index, what);
-    if (value < least || value > most) {
-        dpt_lua_raise(L, "%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64, what, least,
-                      most, value);
-    }
-    return value;
-}
 
 dpt_source **dpt_lua_push_source(lua_State *L) {
     dpt_source **handle = lua_newuserdatauv(L, sizeof(dpt_source *), 1);

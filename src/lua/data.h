@@ -16,9 +16,6 @@ void dpt_lua_open_script_sources(lua_State *L);
 void dpt_lua_open_loader(lua_State *L);
 void dpt_lua_open_image(lua_State *L);
 
-/* As dpt_lua_integer, for one from `least` to `most`. */
-int64_t dpt_lua_bounded(lua_State *L, int index, const char *what, int64_t least, int64_t most);
-
 /* Reads a list of transforms. */
 void dpt_lua_transforms(lua_State *L, int index, dpt_transforms *transforms);
 

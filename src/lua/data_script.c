@@ -91,9 +91,7 @@ static int source_of_tensors(lua_State *L) {
     dpt_lua_collect_dropped(L);
     dpt_source **source = dpt_lua_push_source(L);
     const tensor_lists lists = borrow_lists(L, 1);
-    if (copy_tensors(&lists, source) != DPT_OK) {
-        dpt_lua_raise(L, "data.from_tensors: %s", dpt_error_message());
-    }
+    dpt_lua_check_as(L, "data.from_tensors", copy_tensors(&lists, source));
     lua_settop(L, 3);
     return 1;
 }

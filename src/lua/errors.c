@@ -33,6 +33,12 @@ void dpt_lua_check(lua_State *L, dpt_status status) {
     }
 }
 
+void dpt_lua_check_as(lua_State *L, const char *call, dpt_status status) {
+    if (status != DPT_OK) {
+        dpt_lua_raise(L, "%s: %s", call, dpt_error_message());
+    }
+}
+
 const char *dpt_lua_describe(lua_State *L, int index) {
     const dpt_tensor *tensor = dpt_lua_test_tensor(L, index);
     if (tensor) {

@@ -52,8 +52,7 @@ static int locate_waits(lua_State *L) {
     if (lua_rawgetp(L, LUA_REGISTRYINDEX, &sentinel_key) != LUA_TNIL) {
         return 0;
     }
-    lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-    lua_State *main_thread = lua_tothread(L, -1);
+    lua_State *main_thread = dpt_lua_main_thread(L);
     *(lua_State **)lua_newuserdatauv(L, sizeof(lua_State *), 0) = main_thread;
     lua_newtable(L);
     lua_pushcfunction(L, stop_locating);

@@ -29,17 +29,11 @@ static dpt_route read_route(lua_State *L) {
     return (dpt_route){(int)luaL_optinteger(L, 1, DPT_ANY_RANK), (int)luaL_checkinteger(L, 2)};
 }
 
-static void check_as(lua_State *L, const char *call, dpt_status status) {
-    if (status != DPT_OK) {
-        dpt_lua_raise(L, "%s: %s", call, dpt_error_message());
-    }
-}
-
 static int send_text(lua_State *L) {
     size_t length = 0;
     const char *text = luaL_checklstring(L, 3, &length);
     const dpt_envelope envelope = {.dtype = DPT_U8, .shape = {1, {(int64_t)length}}};
-    check_as(L, "send", dpt_message_send(read_route(L), envelope, text));
+    dpt_lua_check_as(L, "send", dpt_message_send(read_route(L), envelope, text));
     return 0;
 }
 
@@ -52,7 +46,8 @@ static dpt_status send_from_host(dpt_route route, const dpt_tensor *tensor) {
 }
 
 static int send_tensor(lua_State *L) {
-    check_as(L, "send", send_from_host(read_route(L), dpt_lua_tensor(L, 3, "send: a tensor")));
+    dpt_lua_check_as(L, "send",
+                     send_from_host(read_route(L), dpt_lua_tensor(L, 3, "send: a tensor")));
     return 0;
 }
 
@@ -60,11 +55,11 @@ static int send_tensor(lua_State *L) {
 static int receive_text(lua_State *L) {
     const dpt_route route = read_route(L);
     dpt_envelope envelope;
-    check_as(L, "receive", dpt_message_await(route, &envelope));
+    dpt_lua_check_as(L, "receive", dpt_message_await(route, &envelope));
     const size_t bytes = dpt_shape_count(&envelope.shape) * dpt_dtype_size(envelope.dtype);
     luaL_Buffer buffer;
     char *text = luaL_buffinitsize(L, &buffer, bytes);
-    check_as(L, "receive", dpt_message_take(route.tag, &envelope, text));
+    dpt_lua_check_as(L, "receive", dpt_message_take(route.tag, &envelope, text));
     luaL_pushresultsize(&buffer, bytes);
     lua_pushinteger(L, envelope.sender);
     return 2;
@@ -74,9 +69,9 @@ static int receive_tensor(lua_State *L) {
     const dpt_route route = read_route(L);
     dpt_tensor *tensor = dpt_lua_push_tensor(L);
     dpt_envelope envelope;
-    check_as(L, "receive", dpt_message_await(route, &envelope));
+    dpt_lua_check_as(L, "receive", dpt_message_await(route, &envelope));
     dpt_lua_check(L, dpt_tensor_create(tensor, dpt_device_cpu(), envelope.dtype, &envelope.shape));
-    check_as(L, "receive", dpt_message_take(route.tag, &envelope, dpt_tensor_data(tensor)));
+    dpt_lua_check_as(L, "receive", dpt_message_take(route.tag, &envelope, dpt_tensor_data(tensor)));
     return 1;
 }
 

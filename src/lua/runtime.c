@@ -74,12 +74,7 @@ static int threads(lua_State *L) {
 }
 
 static int set_threads(lua_State *L) {
-    const int64_t count = dpt_lua_integer(L, 1, "threads");
-    if (count < 1 || count > DPT_MAX_THREADS) {
-        dpt_lua_raise(L, "threads must be from 1 to %d, not %lld", DPT_MAX_THREADS,
-                      (long long)count);
-    }
-    dpt_threads_set_count((int)count);
+    dpt_threads_set_count((int)dpt_lua_bounded(L, 1, "threads", 1, DPT_MAX_THREADS));
     return 0;
 }
 

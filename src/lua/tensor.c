@@ -55,9 +55,8 @@ static int shape(lua_State *L) {
 static int size(lua_State *L) {
     const dpt_tensor *tensor = self(L);
     int dim = 0;
-    if (dpt_shape_resolve(&tensor->shape, dpt_lua_integer(L, 2, "size: dim"), &dim) != DPT_OK) {
-        dpt_lua_raise(L, "size: %s", dpt_error_message());
-    }
+    dpt_lua_check_as(L, "size",
+                     dpt_shape_resolve(&tensor->shape, dpt_lua_integer(L, 2, "size: dim"), &dim));
     lua_pushinteger(L, tensor->shape.dims[dim]);
     return 1;
 }
