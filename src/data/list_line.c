@@ -26,6 +26,11 @@ static char *trim(char *text) {
     return text;
 }
 
+/* A tab before the mark would end an empty first column. */
+static bool is_comment(const char *text) {
+    return text[strspn(text, " ")] == '#';
+}
+
 /* Takes the quotes off the field that `text` starts with, in which "" stands for one. */
 static dpt_status unquote(char *text, char **rest) {
     char *to = text;
@@ -104,7 +109,7 @@ static dpt_status read_label(char *text, char separator, dpt_list_line *line) {
 dpt_status dpt_list_line_parse(char *text, bool may_have_labels, dpt_list_line *line) {
     *line = (dpt_list_line){.number = -1};
     text = trim(text);
-    if (*text == '\0' || *text == '#') {
+    if (*text == '\0' || is_comment(text)) {
         return DPT_OK;
     }
     char *rest = text + strlen(text);
@@ -150,7 +155,7 @@ static bool is_named(const char *field, const char *given, const char *const *us
 dpt_status dpt_list_heading_parse(char *text, const char *path_name, const char *label_name,
                                   dpt_list_columns *columns) {
     trim(text); /* only its end, since a first column may have no name */
-    dpt_list_columns found = {text[strcspn(text, COLUMN_MARKS)], -1, -1};
+    dpt_list_columns found = {text[strcspn(text, COLUMN_MARKS)], -1, -1, true};
     int count = 0;
     for (; text; count++) {
         char *field = NULL;
@@ -161,7 +166,9 @@ dpt_status dpt_list_heading_parse(char *text, const char *path_name, const char 
     }
     if (count == 2 && !path_name && !label_name) {
         const bool is_swapped = found.path == 1 || found.label == 0;
-        *columns = is_swapped ? (dpt_list_columns){found.separator, 1, 0} : (dpt_list_columns){0};
+        *columns = is_swapped
+                       ? (dpt_list_columns){found.separator, 1, 0, true}
+                       : (dpt_list_columns){.are_named = found.path == 0 && found.label == 1};
     } else if (count >= 2) {
         DPT_REQUIRE(found.path >= 0 && found.label >= 0,
                     "the heading has no column of %s; name it with --%s",
@@ -174,7 +181,7 @@ dpt_status dpt_list_heading_parse(char *text, const char *path_name, const char 
 
 dpt_status dpt_list_row_parse(char *text, const dpt_list_columns *columns, dpt_list_line *line) {
     *line = (dpt_list_line){.number = -1};
-    if (text[strspn(text, SEPARATORS)] == '\0') {
+    if (text[strspn(text, SEPARATORS)] == '\0' || is_comment(text)) {
         return DPT_OK;
     }
     for (int column = 0; text; column++) {

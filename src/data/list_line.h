@@ -16,6 +16,7 @@ typedef struct dpt_list_line {
 typedef struct dpt_list_columns {
     char separator;
     int path, label;
+    bool are_named; /* then the line was no title, and only rows follow it */
 } dpt_list_columns;
 
 /* Reads a heading, which it cuts in place. A name that is NULL is sought among the usual ones. */

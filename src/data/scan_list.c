@@ -56,7 +56,7 @@ static dpt_status locate(const list_scan *scan, const char *listed, dpt_path *pa
 
 /* Before the first file there may be a title and a heading, which name no image or other file. */
 static bool is_heading(const list_scan *scan, const char *text) {
-    if (!scan->request->of_images || scan->catalog->count > 0 ||
+    if (!scan->request->of_images || scan->catalog->count > 0 || scan->columns.are_named ||
         scan->headings == MAX_HEADING_LINES) {
         return false;
     }
@@ -159,7 +159,7 @@ static dpt_status add_lines(FILE *file, list_scan *scan) {
 }
 
 dpt_status dpt_catalog_scan_list(const dpt_list_request *request, dpt_catalog *catalog) {
-    FILE *file = strlen(request->path) < PATH_MAX ? fopen(request->path, "re") : NULL;
+    FILE *file = fopen(request->path, "re"); /* refuses a path that would not fit into `base` */
     if (!file) {
         return DPT_FAIL(DPT_BAD_FILE, "cannot read %s: %s", request->path, strerror(errno));
     }

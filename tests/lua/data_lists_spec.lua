@@ -29,6 +29,8 @@ describe("a list", function()
       ["the label first"] = 'class,name\n2,"my photos/a, b.png"\n0E+00,x/b.png\n1,x/bare',
       ["more columns"] = "\tLabel\tfile\tsize\n0\t2\tmy photos/a, b.png\t9\n"
          .. "1\t0\tx/b.png\n2\t1\tx/bare\t",
+      ["more columns, and a row made a comment"] = "id,path,label\n1,x/c.JPG,2\n#2,x/c.JPG,1\n"
+         .. " # checked\n3,x/b.png,0\n4,x/bare,1",
       ["a comment and absolute paths"] = ("# mine\n%s/my photos/a, b.png 2\n"):format(folder)
          .. "x/b.png 0\n./x/bare 1",
    } do
@@ -53,6 +55,13 @@ describe("a list", function()
       assert.same({ "cat" }, open(path, { features_name = "a", labels_name = "b" }).classes)
    end)
 
+   it("takes a first row that names no image for a row, once it has a heading", function()
+      assert.same(
+         { { "cat", "dog" }, { 1, 0 } },
+         contents "id,path,label\n1,x/bare,dog\n2,x/b.png,cat"
+      )
+   end)
+
    it("may start its paths from the working folder", function()
       local path = files.write(files.temp_folder() .. "/list.txt", "x/b.png 0")
       process.succeeded(process.dptlua({ "inspect", path, "--check" }, { cwd = folder }))
@@ -74,6 +83,7 @@ describe("a list", function()
       ["line 1: there are more than two columns"] = "x/b.png,1,train",
       ["line 1: a quotation mark is not closed"] = '"x/b.png,1',
       ["line 1: there is no file"] = "0,x/b.png",
+      ["line 2: there is no file"] = "path,label\nx/gone,dog\nx/b.png,cat",
       ["line 1: the heading has no column of labels"] = "path,kind,split\nx/b.png,1,train",
       ["line 2: the label is empty"] = "path,label,split\nx/b.png,,train",
       ["line 1: it has a zero byte"] = "\xFF\xFEx\0/\0",
