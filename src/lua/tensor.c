@@ -205,16 +205,17 @@ static dpt_status assign_tensor(const dpt_tensor *tensor, const dpt_tensor *sour
     DPT_SCOPED target = dpt_tensor_detach(tensor);
     DPT_SCOPED values = {0};
     DPT_TRY(dpt_op_cast(source, target.dtype, &values));
+    target.storage->version++;
     return dpt_tensor_copy(&target, &values);
 }
 
 static int assign(lua_State *L) {
     const dpt_tensor *tensor = readable_self(L);
-    tensor->storage->version++;
     if (lua_type(L, 2) != LUA_TNUMBER) {
         dpt_lua_check(L, assign_tensor(tensor, dpt_lua_tensor(L, 2, "assign: the value")));
     } else if (dpt_kernels_of(tensor)) {
         const double value = dpt_lua_element(L, 2, "assign: the value", tensor->dtype);
+        tensor->storage->version++;
         dpt_lua_check(L, dpt_kernels_of(tensor)->fill(tensor, value));
     }
     lua_settop(L, 1);

@@ -80,6 +80,19 @@ describe("backward", function()
       end, "changed afterwards")
    end)
 
+   it("takes a refused assignment for no change", function()
+      local w = leaf { 2 }
+      local square = w * w
+      checks.refuses(function()
+         w:assign(dpt.ones { 3 })
+      end, "the values have")
+      checks.refuses(function()
+         w:assign "3"
+      end, "must be a tensor")
+      square:backward()
+      assert.same({ 4 }, w.grad:totable())
+   end)
+
    it("keeps nothing of a tensor that is only divided by a number", function()
       local w = leaf { 3 }
       local half = w / 2
