@@ -49,10 +49,27 @@ static int zip_member(lua_State *L) {
     return 1;
 }
 
+/* The writers need elements, so each placeholder in the list gives way to what it reads as. */
+static void replace_placeholders(lua_State *L, int list) {
+    luaL_checktype(L, list, LUA_TTABLE);
+    for (lua_Integer index = 1; index <= (lua_Integer)lua_rawlen(L, list); index++) {
+        lua_rawgeti(L, list, index);
+        dpt_tensor *zeros = dpt_lua_push_tensor(L);
+        const dpt_tensor *tensor = dpt_lua_tensor(L, -2, "io.save: an array");
+        if (dpt_tensor_device(tensor) == dpt_device_placeholder()) {
+            dpt_lua_check_as(L, "io.save", dpt_lua_bring_to_host(tensor, zeros));
+            lua_pushvalue(L, -1);
+            lua_rawseti(L, list, index);
+        }
+        lua_pop(L, 2);
+    }
+}
+
 static int save_arrays(lua_State *L) {
     const char *path = dpt_lua_string(L, 1, "io.save: the path");
     const dpt_format format = dpt_lua_choice(L, 2, "io.save: the format", dpt_format_names);
     const dpt_lua_strings names = dpt_lua_borrow_strings(L, 3, "io.save: a name");
+    replace_placeholders(L, 4);
     dpt_named_tensors named = {.names = names.items};
     named.tensors = dpt_lua_borrow_list(L, 4, "io.save: the table", &named.count);
     luaL_argcheck(L, named.count == names.count, 4, "one tensor for each name");

@@ -71,6 +71,10 @@ dpt_tensor *dpt_lua_test_tensor(lua_State *L, int index);
 /* Pushes an empty tensor for the caller to create into. */
 dpt_tensor *dpt_lua_push_tensor(lua_State *L);
 
+/* Gives the elements in the CPU's memory, which it copies only if they lie elsewhere. A placeholder
+ * gives zeros during the pass over shapes, and is refused after it. Raises no error. */
+dpt_status dpt_lua_bring_to_host(const dpt_tensor *tensor, dpt_tensor *host);
+
 /* Pushes the table of tensor methods. */
 void dpt_lua_push_tensor_methods(lua_State *L);
 

@@ -3,13 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/devices.h"
 #include "core/signals.h"
 #include "dist/buckets.h"
 #include "dist/dist.h"
 #include "io/crc32c.h"
 #include "lua/binding.h"
-#include "ops/op.h"
 
 enum { MAX_LEVELS = 200 };
 
@@ -111,9 +109,8 @@ static int caught_signal(lua_State *L) {
 }
 
 static dpt_status sum_bytes(const dpt_tensor *tensor, uint32_t *checksum) {
-    DPT_TRY(dpt_op_check_usable(tensor));
     DPT_SCOPED host = {0};
-    DPT_TRY(dpt_op_bring(tensor, dpt_device_cpu(), tensor->dtype, &host));
+    DPT_TRY(dpt_lua_bring_to_host(tensor, &host));
     *checksum = dpt_crc32c_masked(dpt_tensor_data(&host), dpt_tensor_bytes(&host));
     return DPT_OK;
 }

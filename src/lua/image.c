@@ -23,6 +23,13 @@ static int image_read(lua_State *L) {
     return 1;
 }
 
+static dpt_status write_tensor(const char *path, const dpt_tensor *tensor) {
+    DPT_SCOPED host = {0};
+    DPT_TRY(dpt_lua_bring_to_host(tensor, &host));
+    const dpt_image image = dpt_image_of_shape(dpt_tensor_data(&host), &host.shape);
+    return dpt_image_write_png(path, &image);
+}
+
 static int image_write(lua_State *L) {
     const char *path = dpt_lua_string(L, 1, "image.write: the path");
     const char *extension = strrchr(path, '.');
@@ -37,17 +44,7 @@ static int image_write(lua_State *L) {
                       "image.write: the image must be u8 of height x width x 1 or 3, not %s of %s",
                       dpt_dtype_names[tensor->dtype], DPT_SHAPE_TEXT(&tensor->shape));
     }
-    dpt_buffer pixels = {0};
-    dpt_status status = dpt_buffer_reserve(&pixels, dpt_tensor_bytes(tensor));
-    if (status == DPT_OK) {
-        status = dpt_tensor_read(tensor, pixels.data);
-    }
-    if (status == DPT_OK) {
-        const dpt_image image = {pixels.data, {sizes[0], sizes[1]}, (int)sizes[2]};
-        status = dpt_image_write_png(path, &image);
-    }
-    dpt_buffer_release(&pixels);
-    dpt_lua_check(L, status);
+    dpt_lua_check(L, write_tensor(path, tensor));
     return 0;
 }
 

@@ -4,7 +4,6 @@
 #include "backend/devices.h"
 #include "dist/teams.h"
 #include "lua/binding.h"
-#include "ops/op.h"
 
 static int team_split(lua_State *L) {
     dpt_team *team = NULL;
@@ -38,9 +37,8 @@ static int send_text(lua_State *L) {
 }
 
 static dpt_status send_from_host(dpt_route route, const dpt_tensor *tensor) {
-    DPT_TRY(dpt_op_check_usable(tensor));
     DPT_SCOPED host = {0};
-    DPT_TRY(dpt_op_bring(tensor, dpt_device_cpu(), tensor->dtype, &host));
+    DPT_TRY(dpt_lua_bring_to_host(tensor, &host));
     return dpt_message_send(route, (dpt_envelope){.dtype = host.dtype, .shape = host.shape},
                             dpt_tensor_data(&host));
 }

@@ -22,6 +22,13 @@ dpt_tensor *dpt_lua_push_tensor(lua_State *L) {
     return tensor;
 }
 
+dpt_status dpt_lua_bring_to_host(const dpt_tensor *tensor, dpt_tensor *host) {
+    DPT_TRY(dpt_op_check_usable(tensor));
+    return dpt_tensor_device(tensor) == dpt_device_placeholder()
+               ? dpt_op_full(host, dpt_device_cpu(), tensor->dtype, &tensor->shape, 0)
+               : dpt_op_bring(tensor, dpt_device_cpu(), tensor->dtype, host);
+}
+
 void dpt_lua_push_tensor_methods(lua_State *L) {
     luaL_getsubtable(L, LUA_REGISTRYINDEX, TENSOR ".methods");
 }

@@ -307,6 +307,22 @@ describe("io.save", function()
       assert.equal(files.read(FIXTURES .. "version1.npy"), files.read(folder .. "/saved.npy"))
    end)
 
+   it("writes zeros during the pass over shapes, and refuses a tensor kept from it", function()
+      local path, kept = folder .. "/shapes.npz", nil
+      local Dump = dpt.nn.module "Dump"
+      function Dump.forward(_, x)
+         kept = x:reshape { 3 }
+         dpt.io.save(path, { x = kept, y = dpt.ones { 1 } })
+         return x
+      end
+      Dump():initialize { 3 }
+      checks.refuses(function()
+         dpt.io.save(path, { x = kept })
+      end, "io.save: a tensor has no data")
+      local loaded = dpt.io.load(path)
+      assert.same({ { 0, 0, 0 }, { 1 } }, { loaded.x:totable(), loaded.y:totable() })
+   end)
+
    it("refuses what the format cannot hold, and keeps the old file", function()
       local x, empty = dpt.zeros { 2 }, files.temp_folder()
       for _, case in ipairs {

@@ -190,4 +190,15 @@ describe("dpt.image.write", function()
       local lost = folder .. "/none/a.png"
       refuses({ lost, "No such file" }, dpt.image.write, lost, zeros { 2, 2, 3 })
    end)
+
+   it("refuses a tensor kept from the pass over shapes, rather than write it black", function()
+      local kept
+      local Keep = dpt.nn.module "Keep"
+      function Keep.forward(_, x)
+         kept = x:reshape({ 2, 2, 3 }):to "u8"
+         return x
+      end
+      Keep():initialize { 12 }
+      refuses("has no data", dpt.image.write, folder .. "/kept.png", kept)
+   end)
 end)

@@ -29,6 +29,10 @@ describe("on three ranks,", function()
       assert.same({ { from(1), from(2) }, "other tag", "other tag" }, result_of "messages")
    end)
 
+   it("a tensor sent during the pass over shapes arrives as zeros", function()
+      assert.same({ 0, 0, 0 }, result_of "shapes")
+   end)
+
    it("a message that cannot be delivered is refused", function()
       assert_holds(result_of "bad messages", {
          "send: rank 0 is this rank",

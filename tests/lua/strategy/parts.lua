@@ -54,6 +54,17 @@ else
    })
 end
 
+if toy.rank == 1 then
+   local Send = dpt.nn.module "Send"
+   function Send.forward(_, x)
+      dist.send(x:reshape { 3 }, 0, 9)
+      return x
+   end
+   Send():initialize { 3 }
+elseif toy.rank == 0 then
+   toy.report("shapes", dist.receive(1, 9):totable())
+end
+
 do
    local model = toy.model(function()
       core.sleep(0.1)
