@@ -104,7 +104,7 @@ static dpt_status paint(const dpt_geometry *geometry, dpt_image image,
 }
 
 dpt_status dpt_render_check_size(dpt_size found, dpt_size expected) {
-    DPT_REQUIRE(found.height == expected.height && found.width == expected.width,
+    DPT_REQUIRE(dpt_size_equal(found, expected),
                 "the images differ in size: this one comes to %" PRId64 " x %" PRId64
                 " and the first to %" PRId64 " x %" PRId64 "; resize or crop them to one size",
                 found.height, found.width, expected.height, expected.width);

@@ -101,4 +101,15 @@ lua_State *dpt_lua_main_thread(lua_State *L);
 
 void dpt_lua_push_shape(lua_State *L, const dpt_shape *shape);
 
+/* Each sets a field of the table on top of the stack. A NULL string is nil. */
+static inline void dpt_lua_set_integer(lua_State *L, const char *name, int64_t value) {
+    lua_pushinteger(L, value);
+    lua_setfield(L, -2, name);
+}
+
+static inline void dpt_lua_set_string(lua_State *L, const char *name, const char *value) {
+    lua_pushstring(L, value);
+    lua_setfield(L, -2, name);
+}
+
 #endif

@@ -14,7 +14,7 @@ dpt_source **dpt_lua_push_source(lua_State *L) {
     return handle;
 }
 
-dpt_source *dpt_lua_source(lua_State *L, int index) {
+static dpt_source *check_source(lua_State *L, int index) {
     dpt_source **handle = luaL_testudata(L, index, SOURCE_TYPE);
     if (!handle || !*handle) {
         dpt_lua_raise(L, "expected a dataset from dpt.data.open");
@@ -31,17 +31,17 @@ static int release_source(lua_State *L) {
 
 void dpt_lua_dataset(lua_State *L, int index, dpt_dataset *dataset) {
     dpt_lua_transforms(L, index + 1, &dataset->transforms);
-    dataset->source = dpt_lua_source(L, index);
+    dataset->source = check_source(L, index);
     dataset->augment = false;
 }
 
 static int source_count(lua_State *L) {
-    lua_pushinteger(L, dpt_lua_source(L, 1)->count);
+    lua_pushinteger(L, check_source(L, 1)->count);
     return 1;
 }
 
 static int source_classes(lua_State *L) {
-    const dpt_names *classes = &dpt_lua_source(L, 1)->classes;
+    const dpt_names *classes = &check_source(L, 1)->classes;
     if (classes->count == 0) {
         return 0;
     }
@@ -57,8 +57,7 @@ static void push_fields(lua_State *L, const dpt_field *fields, int count) {
     lua_createtable(L, count, 0);
     for (int index = 0; index < count; index++) {
         lua_createtable(L, 0, 2);
-        lua_pushstring(L, dpt_dtype_names[fields[index].dtype]);
-        lua_setfield(L, -2, "dtype");
+        dpt_lua_set_string(L, "dtype", dpt_dtype_names[fields[index].dtype]);
         dpt_lua_push_shape(L, &fields[index].shape);
         lua_setfield(L, -2, "shape");
         lua_rawseti(L, -2, index + 1);
@@ -72,7 +71,7 @@ static int push_layout(lua_State *L, const dpt_layout *layout) {
 }
 
 static int source_layout(lua_State *L) {
-    return push_layout(L, &dpt_lua_source(L, 1)->layout);
+    return push_layout(L, &check_source(L, 1)->layout);
 }
 
 /* Puts a view of the source at index 1 on top of the stack. */
@@ -80,7 +79,7 @@ static void push_view(lua_State *L, const dpt_view *view) {
     dpt_source **source = dpt_lua_push_source(L);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 1);
-    dpt_lua_check(L, dpt_source_create_view(dpt_lua_source(L, 1), view, source));
+    dpt_lua_check(L, dpt_source_create_view(check_source(L, 1), view, source));
 }
 
 static int source_renumber(lua_State *L) {
@@ -103,7 +102,7 @@ static int source_renumber(lua_State *L) {
 
 /* The boxes of an image are drawn together, or validation would see what training has. */
 static int source_draw(lua_State *L) {
-    const dpt_source *source = dpt_lua_source(L, 1);
+    const dpt_source *source = check_source(L, 1);
     const int64_t wanted = dpt_lua_bounded(L, 2, "the samples drawn", 1, source->count - 1);
     const uint64_t seed = (uint64_t)luaL_checkinteger(L, 3);
     const bool keeps_drawn = lua_toboolean(L, 4);
@@ -128,7 +127,7 @@ static int source_draw(lua_State *L) {
 }
 
 static int source_without(lua_State *L) {
-    const int64_t total = dpt_lua_source(L, 1)->count;
+    const int64_t total = check_source(L, 1)->count;
     luaL_checktype(L, 2, LUA_TTABLE);
     int64_t *samples = lua_newuserdatauv(L, total * sizeof *samples, 0);
     dpt_view view = {.samples = samples};
@@ -145,7 +144,7 @@ static int source_without(lua_State *L) {
 
 /* source_slice(source, first, count, stride) */
 static int source_slice(lua_State *L) {
-    const int64_t total = dpt_lua_source(L, 1)->count;
+    const int64_t total = check_source(L, 1)->count;
     const int64_t first = dpt_lua_bounded(L, 2, "the first sample", 1, total) - 1;
     const int64_t stride = dpt_lua_bounded(L, 4, "the stride", 1, total);
     const int64_t count =
@@ -160,13 +159,13 @@ static int source_slice(lua_State *L) {
 
 static dpt_survey read_survey(lua_State *L) {
     static const char *const depths[] = {"labels", "headers", "all", NULL};
-    dpt_survey survey = {dpt_lua_source(L, 1), .depth = luaL_checkoption(L, 2, NULL, depths)};
+    dpt_survey survey = {check_source(L, 1), .depth = luaL_checkoption(L, 2, NULL, depths)};
     survey.samples.begin = dpt_lua_bounded(L, 3, "the first sample", 1, survey.source->count) - 1;
     survey.samples.end = survey.samples.begin + 1;
     return survey;
 }
 
-static void set_integer(lua_State *L, int table, int64_t position, int64_t value) {
+static void set_entry(lua_State *L, int table, int64_t position, int64_t value) {
     lua_pushinteger(L, value);
     lua_rawseti(L, table, position);
 }
@@ -188,9 +187,9 @@ static int source_survey(lua_State *L) {
     for (int64_t position = 0; position < count; position++) {
         const dpt_finding *finding = &survey.findings[position];
         if (finding->status == DPT_OK) {
-            set_integer(L, labels, position + 1, finding->label);
-            set_integer(L, heights, position + 1, finding->size.height);
-            set_integer(L, widths, position + 1, finding->size.width);
+            set_entry(L, labels, position + 1, finding->label);
+            set_entry(L, heights, position + 1, finding->size.height);
+            set_entry(L, widths, position + 1, finding->size.width);
         }
     }
     return 3;
@@ -211,7 +210,7 @@ static int source_problem(lua_State *L) {
 }
 
 static int source_name(lua_State *L) {
-    const dpt_source *source = dpt_lua_source(L, 1);
+    const dpt_source *source = check_source(L, 1);
     const int64_t index = dpt_lua_bounded(L, 2, "the sample", 1, source->count) - 1;
     lua_pushstring(L, dpt_source_name(source, index).text);
     return 1;

@@ -23,8 +23,6 @@ void dpt_lua_transforms(lua_State *L, int index, dpt_transforms *transforms);
  * the source needs alive. */
 dpt_source **dpt_lua_push_source(lua_State *L);
 
-dpt_source *dpt_lua_source(lua_State *L, int index);
-
 /* Call before anything that may read a source on this thread: one that is written in Lua then runs
  * on `L`. */
 void dpt_lua_host_sources(lua_State *L);

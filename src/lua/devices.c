@@ -112,11 +112,6 @@ static int isolated(lua_State *L) {
     return outcome == LUA_OK ? lua_gettop(L) : lua_error(L);
 }
 
-static void set_string(lua_State *L, const char *name, const char *value) {
-    lua_pushstring(L, value);
-    lua_setfield(L, -2, name);
-}
-
 static int simd_available(lua_State *L) {
     const dpt_cpu_report report = dpt_cpu_describe();
     lua_newtable(L);
@@ -137,12 +132,12 @@ static int set_simd(lua_State *L) {
 static int cpu(lua_State *L) {
     const dpt_cpu_report report = dpt_cpu_describe();
     lua_newtable(L);
-    set_string(L, "simd", report.simd);
-    set_string(L, "blas", report.blas);
-    set_string(L, "blas_kernel", report.blas_kernel);
-    set_string(L, "lua", LUA_RELEASE);
-    set_string(L, "mpi", dpt_dist_library());
-    set_string(L, "hdf5", dpt_hdf5_library());
+    dpt_lua_set_string(L, "simd", report.simd);
+    dpt_lua_set_string(L, "blas", report.blas);
+    dpt_lua_set_string(L, "blas_kernel", report.blas_kernel);
+    dpt_lua_set_string(L, "lua", LUA_RELEASE);
+    dpt_lua_set_string(L, "mpi", dpt_dist_library());
+    dpt_lua_set_string(L, "hdf5", dpt_hdf5_library());
     return 1;
 }
 
@@ -153,7 +148,7 @@ static int cards(lua_State *L) {
     int count = 0;
     dpt_status status = dpt_plugin_load(&plugin);
     if (status == DPT_OK) {
-        set_string(L, "libraries", plugin->describe());
+        dpt_lua_set_string(L, "libraries", plugin->describe());
         status = plugin->count_cards(&count);
     }
     for (int index = 0; status == DPT_OK && index < count; index++) {
@@ -162,7 +157,7 @@ static int cards(lua_State *L) {
         lua_pushstring(L, status == DPT_OK ? description : NULL);
         lua_rawseti(L, -2, index + 1);
     }
-    set_string(L, "problem", status == DPT_OK ? NULL : dpt_error_message());
+    dpt_lua_set_string(L, "problem", status == DPT_OK ? NULL : dpt_error_message());
     return 1;
 }
 

@@ -66,18 +66,13 @@ static int advance(lua_State *L) {
     lua_newtable(L);
     lua_pushboolean(L, state.is_over);
     lua_setfield(L, -2, "is_over");
-    lua_pushinteger(L, state.http_status);
-    lua_setfield(L, -2, "status");
-    lua_pushinteger(L, state.bytes);
-    lua_setfield(L, -2, "bytes");
+    dpt_lua_set_integer(L, "status", state.http_status);
+    dpt_lua_set_integer(L, "bytes", state.bytes);
     if (state.total >= 0) {
-        lua_pushinteger(L, state.total);
-        lua_setfield(L, -2, "total");
+        dpt_lua_set_integer(L, "total", state.total);
     }
-    lua_pushstring(L, state.is_over ? state.headers : NULL);
-    lua_setfield(L, -2, "headers");
-    lua_pushstring(L, state.failure);
-    lua_setfield(L, -2, "failure");
+    dpt_lua_set_string(L, "headers", state.is_over ? state.headers : NULL);
+    dpt_lua_set_string(L, "failure", state.failure);
     return 1;
 }
 

@@ -29,6 +29,5 @@ void dpt_lua_open_interactive(lua_State *L) {
     luaL_setfuncs(L, functions, 0);
     lua_pushlightuserdata(L, dpt_team_current()); /* no script has entered another yet */
     lua_setfield(L, -2, "whole_job");
-    lua_pushinteger(L, DPT_REPL_TAG);
-    lua_setfield(L, -2, "repl_tag");
+    dpt_lua_set_integer(L, "repl_tag", DPT_REPL_TAG);
 }

@@ -11,16 +11,6 @@
 #include "lua/binding.h"
 #include "ops/tape.h"
 
-static void set_integer(lua_State *L, const char *name, int64_t value) {
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, name);
-}
-
-static void set_string(lua_State *L, const char *name, const char *value) {
-    lua_pushstring(L, value);
-    lua_setfield(L, -2, name);
-}
-
 static int seed(lua_State *L) {
     dpt_context_set_seed(dpt_lua_integer(L, 1, "seed: the seed"));
     return 0;
@@ -81,10 +71,10 @@ static int set_threads(lua_State *L) {
 static int memory(lua_State *L) {
     const dpt_pool_usage usage = dpt_pool_measure(dpt_device_cpu());
     lua_newtable(L);
-    set_integer(L, "live", (int64_t)usage.live);
-    set_integer(L, "held", (int64_t)usage.held);
-    set_integer(L, "resident", (int64_t)dpt_machine_resident_memory());
-    set_integer(L, "peak", (int64_t)dpt_machine_peak_memory());
+    dpt_lua_set_integer(L, "live", (int64_t)usage.live);
+    dpt_lua_set_integer(L, "held", (int64_t)usage.held);
+    dpt_lua_set_integer(L, "resident", (int64_t)dpt_machine_resident_memory());
+    dpt_lua_set_integer(L, "peak", (int64_t)dpt_machine_peak_memory());
     return 1;
 }
 
@@ -136,5 +126,5 @@ void dpt_lua_open_runtime(lua_State *L) {
                                          {"available_memory", available_memory},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
-    set_string(L, "version", DPT_VERSION);
+    dpt_lua_set_string(L, "version", DPT_VERSION);
 }

@@ -61,12 +61,9 @@ static int profile_take(lua_State *L) {
     lua_createtable(L, count, 0);
     for (int index = 0; index < count; index++) {
         lua_createtable(L, 0, 4);
-        lua_pushstring(L, rows[index].name);
-        lua_setfield(L, -2, "name");
-        lua_pushstring(L, rows[index].phase);
-        lua_setfield(L, -2, "phase");
-        lua_pushinteger(L, rows[index].calls);
-        lua_setfield(L, -2, "calls");
+        dpt_lua_set_string(L, "name", rows[index].name);
+        dpt_lua_set_string(L, "phase", rows[index].phase);
+        dpt_lua_set_integer(L, "calls", rows[index].calls);
         lua_pushnumber(L, rows[index].seconds);
         lua_setfield(L, -2, "seconds");
         lua_rawseti(L, -2, index + 1);
