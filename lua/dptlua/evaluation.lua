@@ -7,6 +7,7 @@ local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
 local folding = require "dptlua.nn.folding"
+local loading = require "dptlua.loading"
 local model_file = require "dptlua.model_file"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
@@ -16,47 +17,6 @@ local scores = require "dptlua.scores"
 local evaluation = {}
 
 local BATCHES_BETWEEN_READS = 8
-
----@type dpt.OptionKind
-evaluation.DATASET = {
-   "a dataset",
-   function(value)
-      return type(value) == "table" and value.loader and value.preprocessing
-   end,
-}
-
----@class dpt.LoadSettings
----@field batch integer? over all ranks
----@field seed integer?
----@field device string? filled in, with the default device
----@field dtype string? of the inputs, and so of the activations
----@field readers integer?
----@field prefetch integer?
-
----@type table<string, dpt.OptionRule>
-evaluation.LOAD_RULES = {
-   batch = { "count", 32 },
-   dtype = { options.one_of { "f32", "bf16" }, "f32" },
-   readers = { "count" },
-   prefetch = { "whole" },
-}
-
----@param dataset dpt.Dataset
----@param settings dpt.LoadSettings
----@param order? { shuffle: boolean, samples: integer }
----@return dpt.Loader
-function evaluation.loader(dataset, settings, order)
-   return dataset:loader {
-      batch = settings.batch,
-      shuffle = order and order.shuffle,
-      samples_per_epoch = order and order.samples,
-      seed = settings.seed,
-      device = settings.device,
-      dtype = settings.dtype,
-      readers = settings.readers,
-      prefetch = settings.prefetch,
-   }
-end
 
 --- Evaluation mode and no tape until the result is closed, when each layer gets back its mode.
 ---@param model dpt.Module
@@ -91,7 +51,7 @@ end
 function evaluation.score(model, dataset, chosen, settings, console, between_batches)
    local _ <close> = evaluating(model)
    local _ <close> = scope.switch(core.set_excuse, "validation")
-   local loader <close> = evaluation.loader(dataset:without_augmentation(), settings)
+   local loader <close> = loading.loader(dataset:without_augmentation(), settings)
    local meter, throughput, confusion =
       Meter.new "validate", Throughput.new(), Confusion.new(dataset)
    local progress =
@@ -131,7 +91,7 @@ end
 ---@param settings dpt.LoadSettings
 function evaluation.try(model, dataset, chosen, settings)
    local _ <close> = evaluating(model)
-   local loader <close> = evaluation.loader(dataset, settings, { shuffle = false, samples = 1 })
+   local loader <close> = loading.loader(dataset, settings, { shuffle = false, samples = 1 })
    for x, y in loader:epoch(1) do
       local output = model(x)
       scores.measure(chosen, chosen.loss(output, y), output, y)
@@ -146,7 +106,7 @@ end
 ---@return table<string, any> settings
 local function prepare(what, model, given, own_rules)
    options.check(what .. ": the model", model, module.LAYER)
-   local settings = options.read_with_flags(what, given, own_rules, evaluation.LOAD_RULES)
+   local settings = options.read_with_flags(what, given, own_rules, loading.RULES)
    settings.device = core.set_default_device()
    module.base.to(model, settings.device)
    return settings
@@ -163,7 +123,7 @@ end
 function evaluation.evaluate(model, dataset, given)
    local what = "dpt.evaluate"
    local settings = prepare(what, model, given, scores.RULES)
-   options.check(what .. ": the data", dataset, evaluation.DATASET)
+   options.check(what .. ": the data", dataset, loading.DATASET)
    local saved = model_file.facts_of(model).scores or {}
    local chosen = scores.read(what, {
       loss = settings.loss or saved.loss,
@@ -208,9 +168,9 @@ function evaluation.predict(model, input, given)
       options.check(
          "dpt.predict: the input",
          input,
-         { "a dataset or a tensor", evaluation.DATASET[2] }
+         { "a dataset or a tensor", loading.DATASET[2] }
       )
-      local loader <close> = evaluation.loader(input:without_augmentation(), settings)
+      local loader <close> = loading.loader(input:without_augmentation(), settings)
       for x in loader:epoch(1) do
          local own = output_on_host(model, x)
          outputs[#outputs + 1] = folding.inherit(dist.allgather(own) --[[@as dpt.Tensor]], own)

@@ -1,6 +1,7 @@
 --- `dpt.fit`: the usual training loop.
 local batches = require "dptlua.run.batches"
 local evaluation = require "dptlua.evaluation"
+local loading = require "dptlua.loading"
 local monitor = require "dptlua.callbacks.monitor"
 local options = require "dptlua.options"
 local penalty_of = require "dptlua.nn.penalty"
@@ -16,7 +17,7 @@ local train_by_strategy = require "dptlua.strategy.train"
 
 ---@type table<string, dpt.OptionRule>
 local OWN_RULES = {
-   valid = { evaluation.DATASET },
+   valid = { loading.DATASET },
    loss = scores.RULES.loss,
    metrics = scores.RULES.metrics,
    strategy = { spec.KIND },

@@ -4,7 +4,7 @@ local config = require "dptlua.config"
 local core = require "dptlua.core"
 local data = require "dptlua.data"
 local errors = require "dptlua.errors"
-local evaluation = require "dptlua.evaluation"
+local loading = require "dptlua.loading"
 local open_rules = require("dptlua.data.open").RULES
 local options = require "dptlua.options"
 
@@ -144,7 +144,7 @@ end
 local function make_datasets(job, name, args)
    if not name then
       local train, valid = config.call_script(job, "data")
-      options.check(job.data.name .. ": the result", train, evaluation.DATASET)
+      options.check(job.data.name .. ": the result", train, loading.DATASET)
       return args.no_augment and train:without_augmentation() or train, valid
    end
    local section = job.data

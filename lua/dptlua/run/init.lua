@@ -10,6 +10,7 @@ local errors = require "dptlua.errors"
 local evaluation = require "dptlua.evaluation"
 local format = require "dptlua.format"
 local interactive = require "dptlua.interactive"
+local loading = require "dptlua.loading"
 local model_file = require "dptlua.model_file"
 local options = require "dptlua.options"
 local preemption = require "dptlua.run.preemption"
@@ -252,7 +253,7 @@ function Run:validate(dataset, given)
    if dataset == nil then
       return nil
    end
-   options.check("run:validate: the data", dataset, evaluation.DATASET)
+   options.check("run:validate: the data", dataset, loading.DATASET)
    self.facts.preprocessing, self.facts.scores = dataset:preprocessing(), chosen.description
    batches.settle(self)
    if batches.is_paused(self) then

@@ -1,9 +1,9 @@
 --- The start of a run: its settings, and a model that is the same on every rank.
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
-local evaluation = require "dptlua.evaluation"
 local flags = require "dptlua.flags"
 local format = require "dptlua.format"
+local loading = require "dptlua.loading"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
 
@@ -79,7 +79,7 @@ local SETTINGS = {
    verbose = { "boolean", false },
    quiet = { "boolean", false },
 }
-for name, rule in pairs(evaluation.LOAD_RULES) do
+for name, rule in pairs(loading.RULES) do
    SETTINGS[name] = rule
 end
 
@@ -87,7 +87,7 @@ end
 local PARTS = {
    model = { module.LAYER, required = true },
    optimizer = { setup.OPTIMIZER, required = true },
-   train = { evaluation.DATASET, required = true },
+   train = { loading.DATASET, required = true },
    callbacks = { "list" },
    config = { "table" },
 }

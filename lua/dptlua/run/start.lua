@@ -10,9 +10,9 @@ local adjustments = require "dptlua.run.adjustments"
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local dry_run = require "dptlua.run.dry_run"
-local evaluation = require "dptlua.evaluation"
 local flags = require "dptlua.flags"
 local format = require "dptlua.format"
+local loading = require "dptlua.loading"
 local module = require "dptlua.nn.module"
 local on_first_rank = require "dptlua.first_rank"
 local preemption = require "dptlua.run.preemption"
@@ -137,7 +137,7 @@ return function(given, class, role)
       open_folder(run)
    end
    run.loader =
-      evaluation.loader(run.train, settings, { shuffle = true, samples = run.plan.samples })
+      loading.loader(run.train, settings, { shuffle = true, samples = run.plan.samples })
    run.timeline = role.timeline
       or timeline.new { trace = settings.trace, profile = flags.read_steps(settings.profile) }
    if settings.dry_run then
