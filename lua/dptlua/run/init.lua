@@ -18,7 +18,6 @@ local replicas = require "dptlua.run.replicas"
 local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 local scores = require "dptlua.scores"
-local setup = require "dptlua.run.setup"
 local start = require "dptlua.run.start"
 
 local MEGABYTE = 1 << 20
@@ -146,7 +145,7 @@ local function end_epoch(run)
    }, run.results)
    batches.skip_rest(run)
    -- Each rank's statistics would differ from a checkpoint's, and count once a layer is frozen.
-   setup.share_buffers(run.model)
+   replicas.share_buffers(run.model)
    announce_epoch(run, record)
    run.epoch = nil
    if run.journal then
@@ -266,7 +265,7 @@ function Run:validate(dataset, given)
    self.hooks:call("on_validation_begin", self)
    do
       local _ <close> = self.timeline:span "validation"
-      setup.share_buffers(self.model)
+      replicas.share_buffers(self.model)
       local means, confusion = evaluation.score(
          self.model,
          dataset,
@@ -350,7 +349,7 @@ function Run:finish()
    check_open(self, "finish")
    local _ <close> = self
    end_epoch(self)
-   setup.share_buffers(self.model)
+   replicas.share_buffers(self.model)
    if not self.settings.no_checkpoint and self:step() > self.saved_step then
       self.request = {}
       batches.save_if_asked(self)

@@ -11,6 +11,31 @@ local replicas = {}
 --- weight of an array.
 local ROUNDING = 1e-5
 
+--- Collective. Gives every rank the array of rank 0.
+---@param entry dpt.StateEntry
+local function share(entry)
+   local shared <close> = core.broadcast("the broadcast of " .. entry.name, entry.tensor, 0)
+   entry.tensor:assign(shared)
+end
+
+--- Collective. Gives every rank all the arrays of rank 0.
+---@param model dpt.Module
+function replicas.share_model(model)
+   for _, entry in ipairs(module.base.state(model)) do
+      share(entry)
+   end
+end
+
+--- Collective. The same for the buffers alone. Batch norm's drift apart unless it is synchronised.
+---@param model dpt.Module
+function replicas.share_buffers(model)
+   for _, entry in ipairs(dist.size() > 1 and module.base.state(model) or {}) do
+      if not (entry.trainable or entry.frozen) then
+         share(entry)
+      end
+   end
+end
+
 --- Collective.
 ---@param tensor dpt.Tensor
 ---@return boolean

@@ -1,4 +1,4 @@
---- The start of a run: its settings, and a model that is the same on every rank.
+--- The start of a run: its settings, and a model that is built for its data.
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local flags = require "dptlua.flags"
@@ -123,17 +123,6 @@ function setup.read(given)
    settings.device = core.set_default_device()
    settings.seed = dist.broadcast(core.current_seed())
    return settings
-end
-
---- Gives every rank the buffers of rank 0. Batch norm's drift apart unless it is synchronised.
----@param model dpt.Module
-function setup.share_buffers(model)
-   for _, entry in ipairs(dist.size() > 1 and module.base.state(model) or {}) do
-      if not (entry.trainable or entry.frozen) then
-         local shared <close> = core.broadcast("the broadcast of " .. entry.name, entry.tensor, 0)
-         entry.tensor:assign(shared)
-      end
-   end
 end
 
 --- Builds the model for the data.

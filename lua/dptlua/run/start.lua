@@ -16,6 +16,7 @@ local loading = require "dptlua.loading"
 local module = require "dptlua.nn.module"
 local on_first_rank = require "dptlua.first_rank"
 local preemption = require "dptlua.run.preemption"
+local replicas = require "dptlua.run.replicas"
 local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 local setup = require "dptlua.run.setup"
@@ -130,7 +131,7 @@ return function(given, class, role)
    local shape = setup.prepare_model(run.model, run.train, settings)
    run.optimizer:bind(run.model, { steps_per_epoch = run.plan.steps, epochs = settings.epochs })
    run.health = Health.new(run)
-   setup.share_buffers(run.model)
+   replicas.share_buffers(run.model)
    run.first = adjustments.of(run)
    introduce(run)
    if not (settings.dry_run or role.is_worker) then

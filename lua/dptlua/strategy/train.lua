@@ -12,11 +12,11 @@ local interactive = require "dptlua.interactive"
 local ledger = require "dptlua.strategy.ledger"
 local messages = require "dptlua.messages"
 local model_file = require "dptlua.model_file"
-local module = require "dptlua.nn.module"
 local on_first_rank = require "dptlua.first_rank"
 local preemption = require "dptlua.run.preemption"
 local protocol = require "dptlua.strategy.protocol"
 local relay = require "dptlua.strategy.relay"
+local replicas = require "dptlua.run.replicas"
 local scope = require "dptlua.scope"
 local setup = require "dptlua.run.setup"
 local start_run = require "dptlua.run"
@@ -96,15 +96,6 @@ local function agree(job)
    job.team = layout:team()
 end
 
---- Collective. Gives every rank the arrays of rank 0.
----@param model dpt.Module
-local function share_model(model)
-   for _, entry in ipairs(module.base.state(model)) do
-      local shared <close> = core.broadcast("the broadcast of " .. entry.name, entry.tensor, 0)
-      entry.tensor:assign(shared)
-   end
-end
-
 --- Collective.
 ---@param job dpt.StrategyJob
 ---@param path string? on rank 0
@@ -142,7 +133,7 @@ end
 ---@return dpt.Outcome
 local function lead(job, root, opening)
    local run, began = root.run, core.clock()
-   share_model(run.model)
+   replicas.share_model(run.model)
    if opening.has_work then
       in_team(job, root.train, root)
    end
@@ -179,7 +170,7 @@ local function follow(job, opening)
    if not worker then
       in_team(job, setup.prepare_model, given.model, given.train, job.settings)
    end
-   share_model(given.model)
+   replicas.share_model(given.model)
    if opening.has_work then
       records = worker and in_team(job, worker.train, worker, opening) or relay(job, opening)
    end
@@ -233,7 +224,7 @@ return function(strategy, given, task)
    end)
    local opening = open(job, started)
    local outcome = started.root and lead(job, started.root, opening) or follow(job, opening)
-   share_model(given.model)
+   replicas.share_model(given.model)
    model_file.attach(given.model, outcome.facts)
    -- Workers have had seeds of their own. All ranks draw alike again, and nothing a second time.
    local drawn = core.gather_number("the end of a strategy", core.tensors_drawn())[1]
