@@ -146,6 +146,19 @@ function options.sorted_keys(map)
    return keys
 end
 
+--- Copies the fields of some tables into the first. Later ones win.
+---@param into table
+---@param ... table
+---@return table into
+function options.merge(into, ...)
+   for _, from in ipairs { ... } do
+      for key, value in pairs(from) do
+         into[key] = value
+      end
+   end
+   return into
+end
+
 --- A kind that takes one of some strings.
 ---@param choices string[]
 ---@return dpt.OptionKind
@@ -270,10 +283,7 @@ end
 ---@param flagged table<string, dpt.OptionRule>
 ---@return table<string, dpt.OptionRule>
 function options.rules_with_flags(own, flagged)
-   local rules = { args = { "table" } }
-   for name, rule in pairs(own) do
-      rules[name] = rule
-   end
+   local rules = options.merge({ args = { "table" } }, own)
    for name, rule in pairs(flagged) do
       rules[name] = { rule[1] }
    end

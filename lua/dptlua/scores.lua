@@ -58,7 +58,7 @@ end
 ---@return dpt.ScoreFunction
 ---@return table description
 local function named_loss(what, given, left_out)
-   local settings, description = {}, {}
+   local settings = {}
    for key, value in pairs(type(given) == "table" and given or { given }) do
       settings[key] = key ~= left_out and value or nil
    end
@@ -72,14 +72,11 @@ local function named_loss(what, given, left_out)
       }
       refuse(what .. ": unknown loss", name, known)
    end
-   settings[1], settings.name, description.name = nil, nil, ALIASES[name] or name
-   for key, value in pairs(settings) do
-      description[key] = value
-   end
-   return function(output, targets)
+   settings[1], settings.name = nil, nil
+   local function loss(output, targets)
       return compute(output, targets, next(settings) and settings or nil)
-   end,
-      description
+   end
+   return loss, options.merge({ name = ALIASES[name] or name }, settings)
 end
 
 ---@param what string

@@ -1,5 +1,6 @@
 --- The flags that every script has.
 local flags = require "dptlua.flags"
+local options = require "dptlua.options"
 
 local MAX_COUNT = 0x7fffffff
 
@@ -9,10 +10,7 @@ local MAX_THREADS, MAX_READERS, MAX_PREFETCH = 128, 256, 256
 ---@return dpt.Flag
 local function count(key, help, extra)
    local flag = { key = key, kind = "integer", help = help, min = 1, max = MAX_COUNT }
-   for field, value in pairs(extra or {}) do
-      flag[field] = value
-   end
-   return flag
+   return options.merge(flag, extra or {})
 end
 
 ---@return dpt.Flag

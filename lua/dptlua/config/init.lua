@@ -86,10 +86,7 @@ end
 ---@param ... string
 ---@return table
 function config.without(section, ...)
-   local copy = {}
-   for key, value in pairs(section) do
-      copy[key] = value
-   end
+   local copy = options.merge({}, section)
    for _, key in ipairs { ... } do
       copy[key] = nil
    end

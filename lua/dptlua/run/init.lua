@@ -76,16 +76,6 @@ local function check_open(run, method)
    end
 end
 
----@param to table
----@param from table
----@return table to
-local function merge(to, from)
-   for key, value in pairs(from) do
-      to[key] = value
-   end
-   return to
-end
-
 --- The updates made in all, those before a resume included.
 ---@return integer
 function Run:step()
@@ -130,13 +120,13 @@ local function end_epoch(run)
       format.duration(seconds),
       Console.metrics(means) .. "  " .. Console.metrics(epoch.validation, { val_count = true })
    )
-   run.results = merge(merge({}, means), epoch.validation)
+   run.results = options.merge({}, means, epoch.validation)
    if batches.is_paused(run) then
       batches.save_if_asked(run)
       run.epoch = nil
       return
    end
-   local record = merge({
+   local record = options.merge({
       step = run:step(),
       epoch = epoch.number,
       lr = epoch.lr,
@@ -280,7 +270,7 @@ function Run:validate(dataset, given)
       self.confusion = confusion
    end
    local is_in_epoch = self.epoch and not self.epoch.is_resumed
-   merge(is_in_epoch and self.epoch.validation or self.results, results)
+   options.merge(is_in_epoch and self.epoch.validation or self.results, results)
    self.hooks:call("on_validation_end", self, results)
    self.step_began = self.step_began + core.clock() - began
    return results
@@ -306,7 +296,7 @@ function Run:checkpoint(given)
    local request =
       options.read("run:checkpoint", given, { keep = { "count" }, best = { "boolean" } })
    core.barrier "run:checkpoint"
-   self.request = merge(self.request or {}, request)
+   self.request = options.merge(self.request or {}, request)
    if not self.epoch and not batches.is_paused(self) then
       batches.save_if_asked(self)
    end
@@ -330,7 +320,7 @@ end
 ---@param run dpt.Run
 ---@return table<string, number>
 local function summarize(run)
-   local summary = merge({}, run.results)
+   local summary = options.merge({}, run.results)
    summary.steps, summary.epochs = run:step(), #run.history
    summary.skipped_steps = run.health.skipped > 0 and run.health.skipped or nil
    summary.ranks, summary.threads = run.ranks, core.threads()
@@ -340,7 +330,7 @@ local function summarize(run)
    summary.peak_memory_mb = dist.allreduce(core.memory().peak, "max") // MEGABYTE
    local card_memory = dist.allreduce(core.card_memory() or 0, "max")
    summary.peak_device_memory_mb = card_memory > 0 and card_memory // MEGABYTE or nil
-   return merge(summary, run.role.summary or {})
+   return options.merge(summary, run.role.summary or {})
 end
 
 --- Writes the model, the summary and the report, and ends the run.

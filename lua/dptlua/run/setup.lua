@@ -79,9 +79,7 @@ local SETTINGS = {
    verbose = { "boolean", false },
    quiet = { "boolean", false },
 }
-for name, rule in pairs(loading.RULES) do
-   SETTINGS[name] = rule
-end
+options.merge(SETTINGS, loading.RULES)
 
 ---@type table<string, dpt.OptionRule>
 local PARTS = {
@@ -96,23 +94,15 @@ local PARTS = {
 ---@param own table<string, dpt.OptionRule>
 ---@return table<string, dpt.OptionRule>
 function setup.rules(own)
-   local rules = options.rules_with_flags(PARTS, SETTINGS)
-   for name, rule in pairs(own) do
-      rules[name] = rule
-   end
-   return rules
+   return options.merge(options.rules_with_flags(PARTS, SETTINGS), own)
 end
 
 --- Checks the options. The settings are those given, over the flags, over the defaults.
 ---@param given dpt.RunOptions
 ---@return dpt.RunSettings settings with every flag and `config` too, for the record
 function setup.read(given)
-   local checked, settings = options.read_with_flags("dpt.run", given, PARTS, SETTINGS), {}
-   for _, record in ipairs { checked.args or {}, checked.config or {} } do
-      for key, value in pairs(record) do
-         settings[key] = value
-      end
-   end
+   local checked = options.read_with_flags("dpt.run", given, PARTS, SETTINGS)
+   local settings = options.merge({}, checked.args or {}, checked.config or {})
    for name in pairs(SETTINGS) do
       settings[name] = checked[name]
    end

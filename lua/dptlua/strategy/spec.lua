@@ -87,13 +87,7 @@ spec.KIND = {
 ---@param own table<string, dpt.OptionRule>
 ---@return table<string, any>
 function spec.read(what, given, own)
-   local rules = {}
-   for _, some in ipairs { SHARED_RULES, own } do
-      for name, rule in pairs(some) do
-         rules[name] = rule
-      end
-   end
-   return options.read(what, given, rules)
+   return options.read(what, given, options.merge({}, SHARED_RULES, own))
 end
 
 ---@param settings dpt.StrategyOptions
