@@ -5,23 +5,22 @@ local history = {}
 
 local VERSION = 1
 
+--- As mpi_learn's files have them.
+local SHORT_NAMES = { accuracy = "acc", val_accuracy = "val_acc" }
+
 ---@param records table<string, number>[]
 ---@return table<string, any>
 local function columns_of(records)
-   local columns = {}
+   local names, columns = {}, {}
    for _, record in ipairs(records) do
-      for name in pairs(record) do
-         columns[name] = {}
-      end
+      options.merge(names, record)
    end
-   for _, name in ipairs(options.sorted_keys(columns)) do
-      local column = columns[name]
+   for _, name in ipairs(options.sorted_keys(names)) do
+      local column = {}
       for index, record in ipairs(records) do
          column[index] = record[name] or (0 / 0) -- null, in JSON
       end
-      local short = name:gsub("^(v?a?l?_?)accuracy$", "%1acc")
-      columns[name], columns[short] = nil, nil
-      columns[short] = column
+      columns[SHORT_NAMES[name] or name] = column
    end
    return columns
 end
