@@ -56,13 +56,6 @@ local function flatten(named, format)
    return names, tensors
 end
 
-local NAME_LIST = {
-   'a list such as { "x", "y" }',
-   function(value)
-      return type(value) == "table" and #value == #options.sorted_keys(value)
-   end,
-}
-
 --- Reads an HDF5, npz or safetensors file as a table of tensors by name, or an npy file as one
 --- tensor. The format is known by the content.
 ---@param path string
@@ -70,7 +63,7 @@ local NAME_LIST = {
 ---@return any
 function arrays.load(path, given)
    options.check("io.load: the path", path, "string")
-   return core.arrays_load(path, options.read("io.load", given, { names = { NAME_LIST } }).names)
+   return core.arrays_load(path, options.read("io.load", given, { names = { "list" } }).names)
 end
 
 --- Writes a file, whole or not at all, in the format of its extension: `.h5`, `.hdf5`, `.npz`,

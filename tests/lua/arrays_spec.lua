@@ -148,7 +148,12 @@ describe("io.load", function()
       assert_ramp(loaded["/good"])
       refuses(FIXTURES .. "stored.npz", { "x" }, 'no array "x"', '"fortran" f64 {7, 5, 3}, "gr')
       refuses(FIXTURES .. "fortran.npy", { "x" }, "has no name")
-      for _, wrong in ipairs { { "good" }, { names = "good" }, { names = { good = true } } } do
+      for _, wrong in ipairs {
+         { "good" },
+         { names = "good" },
+         { names = { good = true } },
+         { names = { "good", other = true } },
+      } do
          checks.refuses(function()
             fixture("refused.h5", wrong)
          end, "io.load")
