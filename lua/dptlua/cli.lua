@@ -12,6 +12,7 @@ local options = require "dptlua.options"
 local standard_flags = require "dptlua.standard_flags"
 
 local EXIT_USAGE = 2
+local NAME = "^%a[%w_-]*$"
 
 ---@type table<string, dpt.OptionRule>
 local DECLARATION = {
@@ -64,7 +65,7 @@ Cli.__index = Cli
 
 local function flag_names(values, what)
    for key in pairs(options.check("cli: " .. what, values, "table")) do
-      if type(key) ~= "string" or not key:find "^%a[%w_-]*$" then
+      if type(key) ~= "string" or not key:find(NAME) then
          errors.raise(
             "cli: %s has %s for a key, which cannot name a flag",
             what,
@@ -103,8 +104,7 @@ local function declare(self, key, declaration)
       checked_value(flag, choice, "choices")
    end
    for _, alias in ipairs(declaration.aliases) do
-      local is_free = type(alias) == "string" and not self.by_key[alias:gsub("-", "_")]
-      if not (is_free and alias:find "^%a[%w_-]*$") or flag.kind == "boolean" then
+      if not (type(alias) == "string" and alias:find(NAME)) or flag.kind == "boolean" then
          errors.raise("cli: %s cannot have the alias %s", key, core.describe(alias))
       end
    end
@@ -113,6 +113,35 @@ local function declare(self, key, declaration)
    flag.choices = declaration.choices or flag.choices
    if default ~= nil then
       self.spec.defaults[key] = checked_value(flag, default, "default")
+   end
+end
+
+--- argparse would quietly give a name that two flags share to one of them.
+---@param spec dpt.CommandSpec
+local function check_names(spec)
+   local offered = {}
+   for _, flag in ipairs(spec.standard) do
+      offered[#offered + 1] = command_line.offers(spec, flag) and flag or nil
+   end
+   table.move(spec.own, 1, #spec.own, #offered + 1, offered)
+   local is_taken = { ["--help"] = true }
+   for _, flag in ipairs(offered) do
+      is_taken[flags.name(flag.key)] = true
+   end
+   local function take(name, flag, what)
+      if is_taken[name] then
+         errors.raise("cli: %s cannot have %s, since %s is taken", flag.key, what, name)
+      end
+      is_taken[name] = true
+   end
+   for _, flag in ipairs(offered) do
+      for _, alias in ipairs(flag.aliases or {}) do
+         take(flags.name(alias), flag, ('the alias "%s"'):format(alias))
+      end
+      local opposite = command_line.opposite(spec, flag)
+      if opposite then
+         take(opposite, flag, "true for a default")
+      end
    end
 end
 
@@ -307,6 +336,7 @@ local function cli(description, defaults, extras)
       declare(self, (name:gsub("-", "_")), type(value) == "table" and value or { value })
    end
    spec.demo = extras.demo and check_demo(self, extras.demo)
+   check_names(spec)
    check_rivals(self, spec.defaults, "defaults")
    check_rivals(self, spec.demo or {}, "demo")
    return self

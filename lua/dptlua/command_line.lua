@@ -18,8 +18,21 @@ local HELP_MARGIN = 30
 -- A flag's key never has a space, so these cannot clash with one.
 local HELP_TARGET, STRAY_TARGET = "wants help", "stray words"
 
-local function opposite_name(key)
-   return flags.name(key:match "^no_(.+)" or ("no_" .. key))
+--- The name that turns off a switch which the script has turned on.
+---@param spec dpt.CommandSpec
+---@param flag dpt.Flag
+---@return string?
+function command_line.opposite(spec, flag)
+   local key = flag.key
+   local is_on = spec.defaults[key] == true or (spec.demo or {})[key] == true
+   return is_on and flags.name(key:match "^no_(.+)" or ("no_" .. key)) or nil
+end
+
+---@param spec dpt.CommandSpec
+---@param flag dpt.Flag a standard one
+---@return boolean
+function command_line.offers(spec, flag)
+   return not spec.offered or spec.offered[flag.key] == true
 end
 
 local function help_text(spec, flag)
@@ -59,9 +72,10 @@ local function add_flag(parser, spec, flag, group, takes_value)
       return
    end
    add(parser:flag(name, help_text(spec, flag)))
-   if spec.defaults[flag.key] or (spec.demo and spec.demo[flag.key]) then
-      takes_value[opposite_name(flag.key)] = false
-      add(parser:flag(opposite_name(flag.key), "The opposite of " .. name)):action "store_false"
+   local opposite = command_line.opposite(spec, flag)
+   if opposite then
+      takes_value[opposite] = false
+      add(parser:flag(opposite, "The opposite of " .. name)):action "store_false"
    end
 end
 
@@ -79,7 +93,7 @@ local function make_parser(spec, program)
    end
    for _, flag in ipairs(spec.standard) do
       sections[#sections + 1] = flag.section and { heading = flag.section }
-      if not spec.offered or spec.offered[flag.key] then
+      if command_line.offers(spec, flag) then
          add_flag(parser, spec, flag, sections[#sections], takes_value)
       end
    end

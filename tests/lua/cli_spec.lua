@@ -136,6 +136,13 @@ describe("dpt.cli", function()
          ["f: default must be a number, a string or a boolean"] = { "", { f = print } },
          ["default of a must be one of x, y"] = { "", { a = { "z", choices = { "x", "y" } } } },
          ['unknown option "hepl"'] = { "", { a = { 1, hepl = "text" } } },
+         ['a cannot have the alias "b"'] = { "", { a = { 1, aliases = { "b" } }, b = 2 } },
+         ['a cannot have the alias "help"'] = { "", { a = { 1, aliases = { "help" } } } },
+         ['b cannot have the alias "c-d"'] = {
+            "",
+            { a = { 1, aliases = { "c_d" } }, b = { 2, aliases = { "c-d" } } },
+         },
+         ["--no-augment is taken"] = { "", { augment = true } },
          ["cannot name a flag"] = { "", { "lr" } },
          ["batch or batch_per_rank, not both"] = { "", { batch = 1, batch_per_rank = 1 } },
          ['did you mean "size"'] = { "", {}, { demo = { sise = 1 } } },
