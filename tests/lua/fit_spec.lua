@@ -243,6 +243,25 @@ describe("a callback", function()
       )
    end)
 
+   it("takes means only over the epochs after initial_epoch", function()
+      local stop = callbacks.EarlyStopping "score,~>,2"
+      local level = scoring { 1, 1, 1, 1, 1, 1, 1, 1, 1 }
+      assert.equal(7, fit({ epochs = 9, initial_epoch = 3, callbacks = { level, stop } }).epochs)
+   end)
+
+   it("monitors a metric that another has added as a tensor, and names one of text", function()
+      local scores = { dpt.tensor(1), dpt.tensor { 3 }, dpt.tensor(2), dpt.tensor(9) }
+      for epochs, stop in pairs {
+         [2] = callbacks.TargetMetric "score,>,2.5",
+         [3] = callbacks.EarlyStopping "score,>,1",
+      } do
+         assert.equal(epochs, fit({ epochs = 4, callbacks = { scoring(scores), stop } }).epochs)
+         checks.refuses(function()
+            fit { callbacks = { scoring { "high" }, stop } }
+         end, '"score" must be a number')
+      end
+   end)
+
    it("stops at a target", function()
       local _, history = fit {
          epochs = 50,

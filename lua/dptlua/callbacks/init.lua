@@ -87,7 +87,9 @@ end
 local function has_levelled(what, settings, history)
    local name = settings.monitor --[[@as string]]
    local window, gain = settings.patience, 0
-   if #history < 2 * window then
+   -- The epochs before initial_epoch have records, but no metrics.
+   local oldest = history[#history - 2 * window + 1]
+   if not (oldest and monitor.find(oldest, name)) then
       return false
    end
    for epoch = #history - window + 1, #history do
@@ -124,7 +126,8 @@ function callbacks.EarlyStopping(given)
       if not improves(state, metrics) then
          state.waited = (state.waited or 0) + 1
          if state.waited >= settings.patience and not settings.averaged then
-            run:stop(("%s has not improved in %d epochs"):format(settings.monitor, state.waited))
+            local waited = format.plural(state.waited, "epoch")
+            run:stop(("%s has not improved in %s"):format(settings.monitor, waited))
          end
          return
       end

@@ -21,12 +21,20 @@ function monitor.rules(rules, min_delta)
 end
 
 --- `acc` is short for `accuracy`.
+---@param metrics table<string, number>
+---@param name string
+---@return number?
+function monitor.find(metrics, name)
+   return metrics[name] or metrics[name:gsub("%f[%w]acc$", "accuracy")]
+end
+
+--- As `find`, for a metric that must be there.
 ---@param what string
 ---@param metrics table<string, number>
 ---@param name string
 ---@return number
 function monitor.value(what, metrics, name)
-   local value = metrics[name] or metrics[name:gsub("%f[%w]acc$", "accuracy")]
+   local value = monitor.find(metrics, name)
    if not value then
       local names = table.concat(options.sorted_keys(metrics), ", ")
       errors.raise('%s: there is no metric "%s" to monitor; the epoch has %s', what, name, names)

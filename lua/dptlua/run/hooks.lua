@@ -81,6 +81,29 @@ function Hooks:call(event, ...)
    end
 end
 
+---@param record table<string, any>
+local function make_numbers(record)
+   for name, value in pairs(record) do
+      if core.is_tensor(value) and value:numel() == 1 then
+         record[name] = value:item()
+      elseif type(value) ~= "number" then
+         errors.raise('an epoch\'s "%s" must be a number, not %s', name, core.describe(value))
+      end
+   end
+end
+
+--- Calls each `on_epoch_end`. What one adds to the record is a number by the time the next sees it.
+---@param run dpt.Run
+---@param record table<string, any>
+function Hooks:end_epoch(run, record)
+   for _, callback in ipairs(self.list) do
+      if callback.on_epoch_end then
+         callback.on_epoch_end(run, record)
+         make_numbers(record)
+      end
+   end
+end
+
 ---@return table<string, table>
 function Hooks:states()
    local states = {}

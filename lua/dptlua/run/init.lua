@@ -93,14 +93,7 @@ local function announce_epoch(run, record)
       end
    end)
    run.history[record.epoch] = record
-   run.hooks:call("on_epoch_end", run, record)
-   for name, value in pairs(record) do
-      if core.is_tensor(value) and value:numel() == 1 then
-         record[name] = value:item()
-      elseif type(value) ~= "number" then
-         errors.raise('an epoch\'s "%s" must be a number, not %s', name, core.describe(value))
-      end
-   end
+   run.hooks:end_epoch(run, record)
 end
 
 --- An epoch that --steps has cut short is only reported, and is left for a resumed run to finish.

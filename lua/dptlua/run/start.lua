@@ -137,8 +137,7 @@ return function(given, class, role)
    if not (settings.dry_run or role.is_worker) then
       open_folder(run)
    end
-   run.loader =
-      loading.loader(run.train, settings, { shuffle = true, samples = run.plan.samples })
+   run.loader = loading.loader(run.train, settings, { shuffle = true, samples = run.plan.samples })
    run.timeline = role.timeline
       or timeline.new { trace = settings.trace, profile = flags.read_steps(settings.profile) }
    if settings.dry_run then
