@@ -80,7 +80,7 @@ table.insert(callbacks, args.early_stopping and dpt.callbacks.EarlyStopping(args
 table.insert(callbacks, args.target_metric and dpt.callbacks.TargetMetric(args.target_metric))
 
 local model = (args.model:find "%.lua$" and dofile or dpt.load)(args.model)
-if not (args.train_list or args.data or args.train_data or args.synthetic) then
+if not (args.train_list or args.data or args.synthetic) then
    error("TRAIN_LIST is missing; give a model and its data, or nothing for the demo", 0)
 end
 local train, valid =

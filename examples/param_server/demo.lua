@@ -50,7 +50,7 @@ return function(args, given)
    end
    table.sort(words)
    args.model = arg[0]:gsub("%.lua$", "/fashion_cnn.json")
-   if not (args.data or args.train_data or args.synthetic) then
+   if not (args.data or args.synthetic) then
       write_shards()
       dpt.dist.barrier()
       args.train_list, args.valid_list = FOLDER .. "/train.list", FOLDER .. "/valid.list"

@@ -103,12 +103,13 @@ local function declare(self, key, declaration)
    for _, choice in ipairs(declaration.choices or {}) do
       checked_value(flag, choice, "choices")
    end
+   flag.aliases = flag.aliases or {}
    for _, alias in ipairs(declaration.aliases) do
       if not (type(alias) == "string" and alias:find(NAME)) or flag.kind == "boolean" then
          errors.raise("cli: %s cannot have the alias %s", key, core.describe(alias))
       end
+      table.insert(flag.aliases, alias)
    end
-   flag.aliases = declaration.aliases
    flag.help = declaration.help or flag.help
    flag.choices = declaration.choices or flag.choices
    if default ~= nil then
@@ -203,7 +204,7 @@ local function resolve(self, given)
          return ilsvrc.flags(args.data)
       end)
       args = merge(self, self.spec.defaults, configured, given)
-   elseif self.spec.demo and not (args.data or args.train_data or args.synthetic) then
+   elseif self.spec.demo and not (args.data or args.synthetic) then
       args = merge(self, self.spec.defaults, self.spec.demo, given)
       if dist.rank() == 0 and not args.quiet then
          announce_demo(self, given)
@@ -287,7 +288,7 @@ end
 
 ---@class dpt.CliOptions
 ---@field demo? table<string, dpt.FlagValue>
----@field arguments? string[] names for the words without a flag; a last one with "..." takes a list
+---@field arguments? string[] of the words without a flag, as "model", "[model]" or "files..."
 ---@field standard? string[] the standard flags to offer; all by default
 ---@field device? fun(args: dpt.Args): string names this rank's device, in place of --device
 

@@ -60,10 +60,11 @@ end
 --- A fresh list of the standard flags, in the order of the help.
 ---@return dpt.Flag[]
 return function()
+   local data = path("data", "The data set; its format is recognised", "PATH", "synthetic")
+   data.aliases = { "train_data" }
    return {
-      starting("Data", path("data", "The data set; its format is recognised", "PATH", "synthetic")),
+      starting("Data", data),
       switch("synthetic", "Train on random images, with no validation", "data"),
-      path("train_data", "The same as --data", "PATH", "data"),
       path("val_data", "The validation data, if it lies apart", "PATH", "val_split"),
       {
          key = "val_split",

@@ -113,6 +113,13 @@ describe("dpt.cli", function()
       assert.is_nil(args.data)
    end)
 
+   it("takes --train-data for --data, and so in place of a default of --synthetic", function()
+      for _, defaults in ipairs { { data = "somewhere" }, { synthetic = true } } do
+         local args = dpt.cli("A test", defaults):parse { "--train-data", "photos" }
+         assert.same({ "photos", false }, { args.data, args.synthetic })
+      end
+   end)
+
    it("applies the seed", function()
       parse { "--seed", "7" }
       local drawn = dpt.rand({ 4 }):totable()

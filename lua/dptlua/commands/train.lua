@@ -18,7 +18,7 @@ local function apply_flags(job, args)
    training.grad_accum_steps = args.grad_accum_steps or training.grad_accum_steps
    training.batch_size = args.batch and args.batch / core.size() or training.batch_size
    training.batch_size = math.tointeger(training.batch_size) or training.batch_size
-   job.data.path = args.data or args.train_data or job.data.path
+   job.data.path = args.data or job.data.path
    job.output_dir = args.out or job.output_dir
    if args.size and type(shape) == "table" and #shape == 3 then
       job.model.input_shape = { args.size, args.size, shape[3] }

@@ -114,7 +114,7 @@ local function open(job, name, section, args)
       flags[key] = type(flags[key]) == "string" and config.expand(job, "data." .. key, flags[key])
          or flags[key]
    end
-   if not (args.data or args.train_data or args.synthetic) then
+   if not (args.data or args.synthetic) then
       flags.data = config.expand(job, "data.path", section.path)
          or config.expand(job, "data.train_dir", section.train_dir)
       flags.val_data = config.expand(job, "data.valid_dir", section.valid_dir)
@@ -148,7 +148,7 @@ local function make_datasets(job, name, args)
       return args.no_augment and train:without_augmentation() or train, valid
    end
    local section = job.data
-   if name == "dummy" and not (args.data or args.train_data or args.synthetic) then
+   if name == "dummy" and not (args.data or args.synthetic) then
       local rules = { name = RULES.name, n_train = RULES.n_train, n_valid = RULES.n_valid }
       rules.input_shape, rules.target_shape = RULES.input_shape, RULES.target_shape
       options.read(job.path .. ": data", section, rules)
