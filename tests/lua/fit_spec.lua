@@ -262,6 +262,15 @@ describe("a callback", function()
       end
    end)
 
+   it("cannot add a value without a name to an epoch's record", function()
+      local function on_epoch_end(_, metrics)
+         table.insert(metrics, 0.5)
+      end
+      checks.refuses(function()
+         fit { callbacks = { { on_epoch_end = on_epoch_end } } }
+      end, "takes numbers by name")
+   end)
+
    it("stops at a target", function()
       local _, history = fit {
          epochs = 50,

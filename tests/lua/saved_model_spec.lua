@@ -109,6 +109,8 @@ describe("dptlua predict", function()
       assert.equal(2, result.status)
       assert.matches("dptlua predict: FILES is missing", result.stderr)
       assert.matches("none.png", dptlua({ "predict", "out/model.h5", "none.png" }).stderr)
+      result = dptlua { "predict", "out/model.h5", dark, "--top", 0 }
+      assert.matches("--top must be a whole number from 1", result.stderr, 1, true)
       files.write(root .. "/model.pt", "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46")
       assert.matches("PyTorch pickle", dptlua({ "predict", "model.pt", dark }).stderr)
    end)

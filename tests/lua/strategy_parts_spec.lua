@@ -126,6 +126,12 @@ it("a custom strategy has either an update or an optimizer for its workers", fun
    end, "either update or worker_optimizer")
 end)
 
+it("a strategy's history cannot have the name of another of the run's files", function()
+   checks.refuses(function()
+      dpt.strategy.Downpour { history = "summary.json" }
+   end, "history must be", "the run's own")
+end)
+
 describe("a stop rule's text", function()
    it("is refused unless it has all its parts", function()
       for _, text in ipairs { "", "acc", "acc,>", "acc,>=,1", "acc,~>,1", "acc,>,high" } do

@@ -6,6 +6,7 @@ local folding = require "dptlua.nn.folding"
 local format = require "dptlua.format"
 local inference = require "dptlua.inference"
 local json = require "dptlua.json"
+local options = require "dptlua.options"
 
 local Probabilities = dpt.nn.module "Probabilities"
 
@@ -45,7 +46,7 @@ end
 ---@return string
 local function describe(file, scores, names, args)
    local labels, parts = rank_labels(scores), {}
-   for place = 1, math.max(math.min(args.top, #labels), 1) do
+   for place = 1, math.min(args.top, #labels) do
       local label = labels[place]
       local name, score = names[label + 1] or tostring(label), scores[label + 1]
       if args.json then
@@ -65,6 +66,7 @@ return function(...)
       "--quiet",
       ...,
    }
+   options.check("--top", args.top, "count")
    local model = inference.load(args.model)
    local images = inference.preprocess(dpt.data.from_files(args.files), model)
    local scores = dpt.predict(Probabilities { model = model }, images, { args = args })

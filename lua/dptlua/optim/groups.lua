@@ -17,9 +17,7 @@ local RULES = {
       {
          "a layer, a parameter, or a Lua pattern for the names of parameters",
          function(value)
-            return module.is_layer(value)
-               or core.is_tensor(value)
-               or type(value) == "string" and pcall(string.find, value, value)
+            return module.is_layer(value) or core.is_tensor(value) or type(value) == "string"
          end,
       },
       required = true,
@@ -40,6 +38,18 @@ function groups.read(what, given)
    return checked
 end
 
+--- Lua finds a fault in a pattern only when a match gets as far as that.
+---@param name string
+---@param pattern string
+---@return boolean
+local function matches(name, pattern)
+   local is_pattern, found = pcall(string.find, name, pattern)
+   if not is_pattern then
+      errors.raise('bind: a group has "%s", which is no Lua pattern: %s', pattern, found)
+   end
+   return found ~= nil
+end
+
 ---@param members dpt.Module|dpt.Tensor|string
 ---@return fun(parameter: dpt.Tensor, name: string): any
 local function membership(members)
@@ -50,7 +60,7 @@ local function membership(members)
       tensors[entry.tensor] = true
    end
    return function(parameter, name)
-      return tensors[parameter] or type(members) == "string" and name:find(members)
+      return tensors[parameter] or type(members) == "string" and matches(name, members)
    end
 end
 

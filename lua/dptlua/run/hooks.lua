@@ -84,7 +84,9 @@ end
 ---@param record table<string, any>
 local function make_numbers(record)
    for name, value in pairs(record) do
-      if core.is_tensor(value) and value:numel() == 1 then
+      if type(name) ~= "string" then
+         errors.raise("an epoch's record takes numbers by name, not by %s", core.describe(name))
+      elseif core.is_tensor(value) and value:numel() == 1 then
          record[name] = value:item()
       elseif type(value) ~= "number" then
          errors.raise('an epoch\'s "%s" must be a number, not %s', name, core.describe(value))

@@ -46,11 +46,13 @@ function Strategy:reads(samples, is_validation)
    return 0, 1
 end
 
+local RUN_FILES = { ["config.json"] = true, ["summary.json"] = true, ["trace.json"] = true }
+
 ---@type dpt.OptionKind
 local FILE_NAME = {
-   'a file name that ends in ".json" and has no "/"',
+   'a file name that ends in ".json", has no "/", and is not that of a file of the run\'s own',
    function(value)
-      return type(value) == "string" and value:find "^[^/%z]+%.json$"
+      return type(value) == "string" and value:find "^[^/%z]+%.json$" and not RUN_FILES[value]
    end,
 }
 
