@@ -309,6 +309,14 @@ describe("a callback", function()
       assert.is_true(#files.list(given.out .. "/checkpoints") >= 4)
    end)
 
+   it("keeps as the best checkpoint that of the metric which it is given", function()
+      local saver = callbacks.Checkpoint { "score", mode = "max", keep = 3 }
+      local given = { epochs = 3, callbacks = { scoring { 1, 3, 2 }, saver } }
+      fit(given)
+      local folder = given.out .. "/checkpoints/"
+      assert.is_true(files.read(folder .. "best.h5") == files.read(folder .. "step-00000010.h5"))
+   end)
+
    it("times the epochs", function()
       local summary, history = fit { epochs = 2, callbacks = { callbacks.Timing() } }
       assert.near(

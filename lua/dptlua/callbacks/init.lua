@@ -40,7 +40,7 @@ function callbacks.Checkpoint(given)
       steps = { "count" },
       minutes = { "positive" },
       keep = { "count", 2 },
-      monitor = { "string" },
+      monitor = { "string", positional = true },
    }
    local settings = options.read(what, given, monitor.rules(rules, 0))
    local needs_metric = settings.monitor ~= nil
