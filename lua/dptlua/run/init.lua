@@ -8,6 +8,7 @@ local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
 local evaluation = require "dptlua.evaluation"
+local figures = require "dptlua.run.figures"
 local format = require "dptlua.format"
 local interactive = require "dptlua.interactive"
 local loading = require "dptlua.loading"
@@ -19,8 +20,6 @@ local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 local scores = require "dptlua.scores"
 local start = require "dptlua.run.start"
-
-local MEGABYTE = 1 << 20
 
 --- The first fields are for scripts to read; the rest belong to the files of this folder.
 ---@class dpt.Run
@@ -310,22 +309,6 @@ function Run:close(failure)
    end
 end
 
----@param run dpt.Run
----@return table<string, number>
-local function summarize(run)
-   local summary = options.merge({}, run.results)
-   summary.steps, summary.epochs = run:step(), #run.history
-   summary.skipped_steps = run.health.skipped > 0 and run.health.skipped or nil
-   summary.ranks, summary.threads = run.ranks, core.threads()
-   local last = run.history[#run.history]
-   local rate = run.throughput.steps == 0 and last and last.images_per_second
-   summary.images_per_second = dist.broadcast(rate or run.throughput:overall())
-   summary.peak_memory_mb = dist.allreduce(core.memory().peak, "max") // MEGABYTE
-   local card_memory = dist.allreduce(core.card_memory() or 0, "max")
-   summary.peak_device_memory_mb = card_memory > 0 and card_memory // MEGABYTE or nil
-   return options.merge(summary, run.role.summary or {})
-end
-
 --- Writes the model, the summary and the report, and ends the run.
 ---@return table<string, number> summary
 function Run:finish()
@@ -339,24 +322,14 @@ function Run:finish()
    end
    replicas.check(self)
    local _ <close> = scope.switch(core.set_excuse, "its files")
-   local summary = summarize(self)
+   local summary = figures.summarize(self)
    local verdict = Split.judge(self.role.times or self.split:gather(), summary)
    local profile = self.timeline:finish(self.journal and self.folder .. "/trace.json")
    if profile then
       self:print(profile)
    end
    if self.throughput.steps > 0 then
-      -- The time between a master's updates says nothing of how long one takes.
-      local mean, deviation = self.throughput:spread()
-      local spread = (" (a step: %s ± %s)"):format(format.rate(mean), format.rate(deviation))
-      self:print(
-         ("%s at %s img/s%s, with %d MB a rank at most"):format(
-            format.plural(summary.steps, "step"),
-            format.rate(summary.images_per_second),
-            self.role.ranks and "" or spread,
-            summary.peak_memory_mb
-         )
-      )
+      self:print(figures.describe_speed(self, summary))
       self:print(verdict)
    end
    self.hooks:call("on_train_end", self, summary)

@@ -5,6 +5,7 @@ local Usage = require "dptlua.strategy.usage"
 local Worker = require "dptlua.strategy.worker"
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
+local figures = require "dptlua.run.figures"
 local flags = require "dptlua.flags"
 local format = require "dptlua.format"
 local history = require "dptlua.strategy.history"
@@ -22,8 +23,6 @@ local setup = require "dptlua.run.setup"
 local start_run = require "dptlua.run"
 local state = require "dptlua.checkpoint.state"
 local timeline = require "dptlua.timeline"
-
-local MEGABYTE = 1 << 20
 
 ---@class dpt.StrategyJob
 ---@field strategy dpt.Strategy
@@ -117,10 +116,7 @@ local function collect(job, run)
       records[rank + 1], run.role.times[rank] = report.records, report.times
       peak, card = math.max(peak, report.peak), math.max(card, report.card or 0)
    end
-   run.role.summary = {
-      peak_memory_mb = peak // MEGABYTE,
-      peak_device_memory_mb = card > 0 and card // MEGABYTE or nil,
-   }
+   run.role.summary = figures.of_memory(peak, card)
    return records
 end
 
