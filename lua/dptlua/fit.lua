@@ -28,6 +28,7 @@ local OWN_RULES = {
 ---@field prepare fun(run: dpt.Run)
 ---@field train fun(run: dpt.Run) for one epoch
 ---@field validate fun(run: dpt.Run)
+---@field perform fun(run: dpt.Run) all of those, for every epoch
 
 ---@param valid dpt.Dataset?
 ---@param scoring dpt.ScoreOptions
@@ -54,7 +55,14 @@ local function task_of(valid, scoring, chosen)
    local function validate(run)
       run:validate(valid, scoring)
    end
-   return { prepare = prepare, train = train, validate = validate }
+   local function perform(run)
+      prepare(run)
+      for _ in run:epochs() do
+         train(run)
+         validate(run)
+      end
+   end
+   return { prepare = prepare, train = train, validate = validate, perform = perform }
 end
 
 --- The names in an epoch's record.
@@ -93,10 +101,6 @@ return function(given)
    end
 
    local run <close> = start_run(for_run)
-   task.prepare(run)
-   for _ in run:epochs() do
-      task.train(run)
-      task.validate(run)
-   end
+   task.perform(run)
    return run:finish(), run.history
 end

@@ -11,14 +11,14 @@ local BEST = "best.h5"
 ---@param folder string
 ---@param step integer
 ---@return string
-function store.path(folder, step)
+local function path_of(folder, step)
    return ("%s/step-%08d.h5"):format(folder, step)
 end
 
 --- Newest first.
 ---@param folder string
 ---@return { path: string, step: integer }[]
-function store.list(folder)
+local function list(folder)
    local found = {}
    for _, name in ipairs(paths.list(folder)) do
       local step = math.tointeger(name:match "^step%-(%d+)%.h5$")
@@ -55,7 +55,7 @@ end
 ---@return string[] damaged those that are newer
 function store.newest(folder, warn)
    local damaged = {}
-   for _, entry in ipairs(store.list(folder)) do
+   for _, entry in ipairs(list(folder)) do
       local is_whole, reason = core.hdf5_verify(entry.path)
       if is_whole then
          return entry.path, damaged
@@ -77,7 +77,7 @@ end
 ---@param request dpt.CheckpointRequest
 ---@param write fun(path: string)
 function store.save(folder, step, request, write)
-   local path, best = store.path(folder, step), folder .. "/" .. BEST
+   local path, best = path_of(folder, step), folder .. "/" .. BEST
    if request.best then
       -- The best comes first, so that no checkpoint tells of a best file that was never written.
       write(best)
@@ -89,7 +89,7 @@ function store.save(folder, step, request, write)
    else
       write(path)
    end
-   for index, entry in ipairs(request.keep and store.list(folder) or {}) do
+   for index, entry in ipairs(request.keep and list(folder) or {}) do
       if index > request.keep then
          os.remove(entry.path)
       end

@@ -2,6 +2,7 @@
 --- step out by itself, on the device, so on a GPU the run can learn of it later and lose nothing.
 local core = require "dptlua.core"
 local errors = require "dptlua.errors"
+local is_finite = require("dptlua.options").is_finite
 
 --- Weights that have blown up never give a finite step again.
 local MOST_SKIPS_IN_A_ROW = 100
@@ -32,18 +33,14 @@ function Health:note(step)
    table.insert(self.waiting, report and { step = step, report = report })
 end
 
----@param value number
----@return boolean
-local function is_bad(value)
-   return value - value ~= 0
-end
-
 --- Collective.
 ---@param run dpt.Run
 ---@param report number[]
 ---@return string
 local function blame(run, report)
-   local code = is_bad(report[OF_OWN_LOSS]) and 2 or is_bad(report[OF_OWN_GRADIENTS]) and 1 or 0
+   local code = not is_finite(report[OF_OWN_LOSS]) and 2
+      or not is_finite(report[OF_OWN_GRADIENTS]) and 1
+      or 0
    local codes, ranks = core.gather_number("the search for a NaN", code), {}
    -- Synchronised batch norm carries a bad gradient to the other ranks, but never a bad loss alone.
    local worst = math.max(table.unpack(codes))
@@ -64,7 +61,7 @@ end
 ---@param step integer
 ---@param report number[]
 function Health:judge(step, report)
-   if not is_bad(report[OF_SUMS]) then
+   if is_finite(report[OF_SUMS]) then
       self.in_a_row = 0
       return
    end

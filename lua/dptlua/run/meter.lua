@@ -106,7 +106,7 @@ function Meter:collect(skips_nan)
          local before = totals[name] or 0
          totals[name] = before + reading.total
          record[name] = ((record[name] or 0) * before + sums[position]) / totals[name]
-         if not skips_nan or math.abs(sums[position]) < math.huge then
+         if not skips_nan or options.is_finite(sums[position]) then
             self.sums[name] = (self.sums[name] or 0) + sums[position]
             self.samples[name] = (self.samples[name] or 0) + reading.total
          end

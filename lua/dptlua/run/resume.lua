@@ -5,8 +5,8 @@ local checkpoint_file = require "dptlua.checkpoint.file"
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
-local lfs = require "dptlua.filesystem"
 local on_first_rank = require "dptlua.first_rank"
+local paths = require "dptlua.paths"
 local scope = require "dptlua.scope"
 local store = require "dptlua.checkpoint.store"
 
@@ -54,7 +54,7 @@ end
 ---@param warn fun(text: string)
 ---@return string
 local function find_named(path, warn)
-   if lfs.attributes(path, "mode") == "directory" then
+   if paths.is_folder(path) then
       local found = store.newest(path .. "/checkpoints", warn) or store.newest(path, warn)
       return found or errors.raise("cannot resume: there is no checkpoint in %s", path)
    end

@@ -6,6 +6,7 @@ local format = require "dptlua.format"
 local loading = require "dptlua.loading"
 local module = require "dptlua.nn.module"
 local options = require "dptlua.options"
+local timeline = require "dptlua.timeline"
 
 local setup = {}
 
@@ -145,6 +146,12 @@ function setup.prepare_model(model, train, settings)
       end
    end)
    return shape
+end
+
+---@param settings dpt.RunSettings
+---@return dpt.Timeline
+function setup.timeline(settings)
+   return timeline.new { trace = settings.trace, profile = flags.read_steps(settings.profile) }
 end
 
 return setup

@@ -10,7 +10,6 @@ local adjustments = require "dptlua.run.adjustments"
 local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local dry_run = require "dptlua.run.dry_run"
-local flags = require "dptlua.flags"
 local format = require "dptlua.format"
 local loading = require "dptlua.loading"
 local module = require "dptlua.nn.module"
@@ -20,7 +19,6 @@ local replicas = require "dptlua.run.replicas"
 local resume = require "dptlua.run.resume"
 local scope = require "dptlua.scope"
 local setup = require "dptlua.run.setup"
-local timeline = require "dptlua.timeline"
 
 --- How a strategy's runs differ from the usual one. Each is in a team of its own.
 ---@class dpt.RunRole
@@ -138,8 +136,7 @@ return function(given, class, role)
       open_folder(run)
    end
    run.loader = loading.loader(run.train, settings, { shuffle = true, samples = run.plan.samples })
-   run.timeline = role.timeline
-      or timeline.new { trace = settings.trace, profile = flags.read_steps(settings.profile) }
+   run.timeline = role.timeline or setup.timeline(settings)
    if settings.dry_run then
       dry_run(run, shape)
    end

@@ -22,7 +22,6 @@ local scope = require "dptlua.scope"
 local setup = require "dptlua.run.setup"
 local start_run = require "dptlua.run"
 local state = require "dptlua.checkpoint.state"
-local timeline = require "dptlua.timeline"
 
 ---@class dpt.StrategyJob
 ---@field strategy dpt.Strategy
@@ -50,11 +49,7 @@ end
 local function train_alone(job)
    local run <close> = start_run(job.options)
    local began = core.clock()
-   job.task.prepare(run)
-   for _ in run:epochs() do
-      job.task.train(run)
-      job.task.validate(run)
-   end
+   job.task.perform(run)
    history.write(run, job, { run.history }, { train_time = core.clock() - began })
    return run:finish(), run.history
 end
@@ -210,8 +205,7 @@ return function(strategy, given, task)
    end
    agree(job)
    local _ <close> = preemption.catch(job.settings)
-   job.timeline =
-      timeline.new { trace = job.settings.trace, profile = flags.read_steps(job.settings.profile) }
+   job.timeline = setup.timeline(job.settings)
    local started <close> = scope.on_exit(function(started, failure)
       job.timeline:close()
       if started.root then

@@ -9,6 +9,7 @@ local core = require "dptlua.core"
 local dist = require "dptlua.dist"
 local errors = require "dptlua.errors"
 local messages = require "dptlua.messages"
+local options = require "dptlua.options"
 local preemption = require "dptlua.run.preemption"
 local protocol = require "dptlua.strategy.protocol"
 local start_run = require "dptlua.run"
@@ -164,7 +165,7 @@ local function callback_of(worker)
    local function on_log(_, record)
       local sums = worker.report.sums
       for name, value in pairs(record) do
-         local is_skipped = worker.run.settings.on_nan == "skip" and value - value ~= 0
+         local is_skipped = worker.run.settings.on_nan == "skip" and not options.is_finite(value)
          if not (batches.OWN_FIELDS[name] or is_skipped) then
             sums[name] = (sums[name] or 0) + value * worker.step_samples[record.step]
          end

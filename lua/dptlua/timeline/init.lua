@@ -167,10 +167,9 @@ Timeline.__close = Timeline.close
 ---@param settings { trace: boolean?, profile: integer[]?, capacity: integer? }
 ---@return dpt.Timeline
 local function new(settings)
-   local profile = settings.profile
    local made = setmetatable({
       traces = settings.trace,
-      profile = profile and { profile[1], profile[2] or profile[1] },
+      profile = settings.profile,
       capacity = settings.capacity or math.min(MAX_SPANS_A_RANK, MAX_SPANS_IN_ALL // core.size()),
       totals = Totals.new(),
    }, Timeline)
