@@ -41,6 +41,9 @@ local function help_text(spec, flag)
       -- What the help says of the built-in default no longer holds.
       text = ("%s (default: %s)"):format(text:gsub(" %(default: .*", ""), default)
    end
+   for _, alias in ipairs(flag.aliases or {}) do
+      text = ("%s (also %s)"):format(text, flags.name(alias))
+   end
    return (text:gsub("^ ", ""))
 end
 
@@ -58,17 +61,16 @@ local function add_flag(parser, spec, flag, group, takes_value)
    end
    takes_value[name] = flag.kind ~= "boolean"
    if flag.kind ~= "boolean" then
-      local names = name
+      local option = add(parser:option(name, help_text(spec, flag)))
       for _, alias in ipairs(flag.aliases or {}) do
-         names, takes_value[flags.name(alias)] = names .. " " .. flags.name(alias), true
+         -- argparse would list it on a line of its own, out of line with the other flags.
+         option:hidden_name(flags.name(alias))
+         takes_value[flags.name(alias)] = true
       end
-      add(parser:option(names, help_text(spec, flag)))
-         :count(flag.many and "*" or "0-1")
-         :argname(placeholder(flag))
-         :convert(function(text)
-            local complaint = ("%s must be %s, not '%s'"):format(name, flags.expected(flag), text)
-            return flags.read(flag, text), complaint
-         end)
+      option:count(flag.many and "*" or "0-1"):argname(placeholder(flag)):convert(function(text)
+         local complaint = ("%s must be %s, not '%s'"):format(name, flags.expected(flag), text)
+         return flags.read(flag, text), complaint
+      end)
       return
    end
    add(parser:flag(name, help_text(spec, flag)))

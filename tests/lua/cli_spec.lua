@@ -186,6 +186,7 @@ describe("a script's flags", function()
       assert.matches("^Usage: script.lua %[FLAGS%]\n\nTrain a test\n", help)
       assert.matches("%-%-schedule cosine|constant%s+How the rate falls %(default: cosine%)", help)
       assert.matches("%-%-batch N[^\n]*%(default: 256%)", help)
+      assert.matches("\n   %-%-data PATH[^\n]*%(also %-%-train%-data%)", help)
       assert.not_matches("size %d+ epochs", help)
    end)
 
