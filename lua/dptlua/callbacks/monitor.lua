@@ -39,7 +39,7 @@ function monitor.value(what, metrics, name)
       local names = table.concat(options.sorted_keys(metrics), ", ")
       errors.raise('%s: there is no metric "%s" to monitor; the epoch has %s', what, name, names)
    end
-   return value
+   return value --[[@as number]]
 end
 
 --- What the built-in callbacks watch, if anything. They add nothing to an epoch's record.
