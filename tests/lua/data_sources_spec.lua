@@ -264,6 +264,13 @@ describe("synthetic data", function()
       end
    end)
 
+   it("is not augmented under no_augment", function()
+      local options = { batch = 16, samples_per_epoch = 16 }
+      local train = open { synthetic = true, size = 2, no_augment = true }
+      local mapped = train:map { dpt.transforms.flip() }
+      assert.same(datasets.read(train, options), (datasets.read(mapped, options)))
+   end)
+
    it("has uniform pixels and labels", function()
       local loader <close> = open({ synthetic = true, size = 4 }):loader { batch = 20000 }
       for x, y in loader:epoch(1) do -- luacheck: ignore 512 (the first batch is enough)

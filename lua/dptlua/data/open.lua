@@ -258,6 +258,7 @@ end
 ---@return dpt.Dataset train
 ---@return dpt.Dataset? valid
 local function open_files(flags)
+   local _ <close> = scope.switch(core.set_excuse, "opening data")
    local plan = flags.collective
          and on_first_rank("data.open", function()
             return make_plan(flags)
@@ -274,6 +275,13 @@ local function open_files(flags)
    return train:map(plan.transforms or {}), valid and valid:map(plan.transforms or {})
 end
 
+---@param flags dpt.DataFlags
+---@return dpt.Dataset
+local function open_synthetic(flags)
+   local count = flags.num_classes or SYNTHETIC_CLASSES
+   return Dataset.new(core.open_synthetic(flags.size, count), classes.filled({}, count))
+end
+
 --- Collective. Opens the data at a path, or that which the flags name.
 ---@param args string|dpt.DataFlags
 ---@param given dpt.DataFlags? which win over those
@@ -281,12 +289,7 @@ end
 ---@return dpt.Dataset? valid
 local function open(args, given)
    local flags = read_flags(args, given)
-   if flags.synthetic then
-      local count = flags.num_classes or SYNTHETIC_CLASSES
-      return Dataset.new(core.open_synthetic(flags.size, count), classes.filled({}, count))
-   end
-   local _ <close> = scope.switch(core.set_excuse, "opening data")
-   local train, valid = open_files(flags)
+   local train, valid = (flags.synthetic and open_synthetic or open_files)(flags)
    if flags.no_augment then
       return train:without_augmentation(), valid and valid:without_augmentation()
    end
