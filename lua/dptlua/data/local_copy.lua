@@ -78,10 +78,11 @@ end
 ---@param is_shared boolean all ranks are making this call
 ---@return string[]
 return function(files, cache, is_shared)
-   local job = ("%x"):format(string.unpack("I6", assert(io.open("/dev/urandom", "rb")):read(6)))
+   local random <close> = assert(io.open("/dev/urandom", "rb"))
+   local job = ("%x"):format((string.unpack("I6", random:read(6))))
    job = is_shared and core.broadcast_text("naming the cache", job) or job
-   local stem, copies = "dptlua-" .. job .. "-", not is_shared or core.local_rank() == 0
-   if copies then
+   local stem, is_copier = "dptlua-" .. job .. "-", not is_shared or core.local_rank() == 0
+   if is_copier then
       sweep(cache)
    end
    local folder, names, results = claim(cache, stem .. core.rank()), {}, {}
@@ -90,13 +91,13 @@ return function(files, cache, is_shared)
       local is_new = not names[file]
       names[file] = names[file] or index .. "-" .. select(2, paths.split(file))
       results[index] = folder .. "/" .. names[file]
-      if is_new and copies then
+      if is_new and is_copier then
          copy(file, results[index])
          core.progress_note(index, #files, "arrays")
       end
    end
    for position, local_rank in ipairs(is_shared and dist.allgather(core.local_rank()) or {}) do
-      for _, name in pairs(local_rank == 0 and not copies and names or {}) do
+      for _, name in pairs(local_rank == 0 and not is_copier and names or {}) do
          lfs.link(
             ("%s/%s"):format(paths.join(cache, stem .. position - 1), name),
             folder .. "/" .. name

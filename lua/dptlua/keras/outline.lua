@@ -86,24 +86,6 @@ function outline.of(model)
    return root and (root.children or { root }) or {}
 end
 
---- The nodes with arrays at any depth, each layer once.
----@param nodes dpt.keras.Node[]
----@return dpt.keras.Node[]
-function outline.leaves(nodes)
-   local leaves, seen = {}, {}
-   local function descend(list)
-      for _, node in ipairs(list) do
-         if not seen[node.layer] then
-            seen[node.layer] = true
-            leaves[#leaves + 1] = not node.children and outline.slots(node)[1] and node or nil
-            descend(node.children or {})
-         end
-      end
-   end
-   descend(nodes)
-   return leaves
-end
-
 --- Keras 3 numbers the layers of each class, and stores a shared one only where it first meets it.
 ---@param nodes dpt.keras.Node[]
 ---@return { node: dpt.keras.Node, group: string }[] leaves
@@ -129,6 +111,17 @@ function outline.groups(nodes)
    end
    descend(nodes, "")
    return found
+end
+
+--- The nodes with arrays at any depth, each layer once.
+---@param nodes dpt.keras.Node[]
+---@return dpt.keras.Node[]
+function outline.leaves(nodes)
+   local leaves = {}
+   for index, leaf in ipairs(outline.groups(nodes)) do
+      leaves[index] = leaf.node
+   end
+   return leaves
 end
 
 ---@class dpt.keras.Slot

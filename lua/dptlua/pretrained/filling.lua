@@ -49,11 +49,10 @@ end
 ---@param is_cautious boolean
 ---@return dpt.LoadReport
 function filling.fill(model, task, is_cautious)
-   local report, state, waiting = { loaded = 0, resized = {}, new = {}, skipped = {} }, {}, {}
+   local report, waiting = { loaded = 0, resized = {}, new = {}, skipped = {} }, {}
    task.report = report
-   local keeps_head = false
-   for index, entry in ipairs(module.base.state(model)) do
-      state[index] = entry
+   local state, keeps_head = module.base.state(model), false
+   for _, entry in ipairs(state) do
       keeps_head = keeps_head
          or entry.name == "head.weight" and entry.tensor:size(1) == task.design.classes
    end
