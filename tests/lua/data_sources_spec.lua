@@ -299,6 +299,19 @@ describe("dpt.data.open", function()
       refuses("too large", open, { synthetic = true, size = 60000 })
    end)
 
+   it("refuses the same classes as from_tensors does", function()
+      local folder, x = datasets.numbered(3, 2), dpt.zeros { 2, 3 }
+      local y = dpt.tensor({ 0, 1 }, { dtype = "i32" })
+      local function both_refuse(text, given)
+         refuses(text, open, folder, given)
+         refuses(text, dpt.data.from_tensors, x, y, given)
+      end
+      for _, names in ipairs { {}, { "0", 1 }, { "0", nil, "2" }, { "0", other = "1" } } do
+         both_refuse({ "class_names must be", "a list of names" }, { class_names = names })
+      end
+      both_refuse("at most 1000000 classes", { num_classes = 1000001 })
+   end)
+
    it("gives datasets that refuse a label they lack", function()
       local train = open(datasets.numbered(3, 2))
       assert.equal("2", train:class_name(2.0))

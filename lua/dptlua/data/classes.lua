@@ -7,7 +7,29 @@ local survey = require "dptlua.data.survey"
 
 local classes = {}
 
-classes.MAX = 1000000
+local MAX_CLASSES = 1000000
+
+--- Whether the value is a list of strings, without gaps and not empty.
+---@param value any
+---@return boolean
+function classes.are_names(value)
+   local count = 0
+   for _ in pairs(type(value) == "table" and value or {}) do
+      count = count + 1
+      if type(value[count]) ~= "string" then
+         return false
+      end
+   end
+   return count > 0
+end
+
+---@param what string
+---@param count integer?
+function classes.check_count(what, count)
+   if count and count > MAX_CLASSES then
+      errors.raise("%s: there can be at most %d classes", what, MAX_CLASSES)
+   end
+end
 
 --- What is known of the classes before the data is looked at.
 ---@class dpt.ClassHints
@@ -96,10 +118,10 @@ local function find_extremes(source, hints)
       agreed(lowest == agreed(lowest, "min") and extremes[1] or last, "min"),
       agreed(highest == top and extremes[2] or last, "min"),
    }
-   if top - (hints.offset or 0) >= classes.MAX then
+   if top - (hints.offset or 0) >= MAX_CLASSES then
       local text =
          "%s has label %d, but there can be at most %d classes; store other targets as floats"
-      errors.raise(text, core.source_name(source, extremes[2]), top, classes.MAX)
+      errors.raise(text, core.source_name(source, extremes[2]), top, MAX_CLASSES)
    end
    return extremes, top
 end

@@ -17,14 +17,11 @@ local data = { open = require("dptlua.data.open").open }
 ---@param given dpt.ClassOptions?
 ---@return dpt.ClassHints
 local function read_hints(what, given)
-   local settings =
-      options.read(what, given, { class_names = { "list" }, num_classes = { "count" } })
-   for _, name in ipairs(settings.class_names or {}) do
-      options.check(what .. ": each of class_names", name, "string")
-   end
-   if (settings.num_classes or 0) > classes.MAX then
-      errors.raise("%s: there can be at most %d classes", what, classes.MAX)
-   end
+   local settings = options.read(what, given, {
+      class_names = { { "a list of names", classes.are_names } },
+      num_classes = { "count" },
+   })
+   classes.check_count(what, settings.num_classes)
    return { names = settings.class_names, count = settings.num_classes }
 end
 

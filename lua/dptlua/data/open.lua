@@ -38,12 +38,7 @@ local SYNTHETIC_SIZE, SYNTHETIC_CLASSES = 256, 1000
 local NAMES = {
    "a path, or a list of names",
    function(value)
-      for _, name in ipairs(type(value) == "table" and value or {}) do
-         if type(name) ~= "string" then
-            return false
-         end
-      end
-      return type(value) == "string" or type(value) == "table" and #value > 0
+      return type(value) == "string" or classes.are_names(value)
    end,
 }
 
@@ -107,9 +102,8 @@ local function read_flags(args, given)
       errors.raise "data.open: give one of data, train_data and synthetic, not both"
    elseif flags.val_data and flags.val_split > 0 then
       errors.raise "data.open: give val_data or val_split, not both"
-   elseif (flags.num_classes or 0) > classes.MAX then
-      errors.raise("data.open: there can be at most %d classes", classes.MAX)
    end
+   classes.check_count("data.open", flags.num_classes)
    return flags
 end
 
