@@ -135,6 +135,18 @@ describe("a Keras model", function()
       end
    end)
 
+   it("has Keras's own factor in a regularizer that gives none", function()
+      local function penalty(regularizer)
+         local dense = { units = 2, kernel_initializer = object("Constant", { value = 2 }) }
+         dense.kernel_regularizer = regularizer
+         return dpt.load(keras.sequential({ 3 }, object("Dense", dense))):penalty()
+      end
+      assert.near(0.01 * 6 * 2, penalty("L1"):item(), 1e-6)
+      assert.near(0.01 * 6 * 4, penalty(object "L2"):item(), 1e-6)
+      assert.is_nil(penalty(object("L2", { l2 = 0 })))
+      assert.is_nil(penalty(object "L1L2"))
+   end)
+
    it("may leave its height and width open, or its whole shape", function()
       local conv = object("Conv2D", { filters = 2, kernel_size = { 3, 3 } })
       local null = require("dkjson").null

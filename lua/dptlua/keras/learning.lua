@@ -105,7 +105,8 @@ function learning.expect_constant(layer, key, number, has_weights)
    end
 end
 
-local REGULARIZERS = { L1 = true, L2 = true, L1L2 = true }
+--- With the factors that Keras takes where the JSON gives none.
+local REGULARIZERS = { L1 = { l1 = 0.01 }, L2 = { l2 = 0.01 }, L1L2 = {} }
 
 ---@param layer dpt.keras.Config
 ---@param key string
@@ -117,10 +118,9 @@ function learning.regularizer(layer, key)
       return nil, nil
    end
    local config = part_of(layer, key, value)
-   if not REGULARIZERS[config.class] then
-      layer:refuse_option(key, value)
-   end
-   local l1, l2 = config:take("l1", "nonnegative", 0), config:take("l2", "nonnegative", 0)
+   local defaults = REGULARIZERS[config.class] or layer:refuse_option(key, value)
+   local l1 = config:take("l1", "nonnegative", defaults.l1 or 0)
+   local l2 = config:take("l2", "nonnegative", defaults.l2 or 0)
    config:finish()
    return l1 > 0 and l1 or nil, l2 > 0 and l2 or nil
 end
