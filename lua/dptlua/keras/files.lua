@@ -1,14 +1,14 @@
---- Recognises Keras's files by content, pairs an architecture with its weights, and opens them.
+--- Recognises Keras's files by content, and pairs an architecture with its weights.
 local core = require "dptlua.core"
-local decode = require "dptlua.keras.text"
 local errors = require "dptlua.errors"
 local paths = require "dptlua.paths"
 local stored = require "dptlua.keras.stored"
 
 local files = {}
 
-local CONFIG, WEIGHTS = "config.json", "model.weights.h5"
-local MAX_CONFIG_BYTES, MAX_WEIGHTS_BYTES = 16 << 20, 16 << 30
+--- The members of an archive.
+files.CONFIG, files.WEIGHTS = "config.json", "model.weights.h5"
+
 local HEAD_BYTES = 1 << 16
 
 --- A "model" is an HDF5 file with both parts, and an "archive" a `.keras` file.
@@ -40,7 +40,7 @@ function files.kind(path)
       local is_read, kind = pcall(kind_of_hdf5, path)
       return is_read and kind or nil
    elseif head:find "^PK\3\4" then
-      local is_read, size = pcall(core.zip_member_size, path, CONFIG)
+      local is_read, size = pcall(core.zip_member_size, path, files.CONFIG)
       return (is_read and size or path:find "%.keras$") and "archive" or nil
    end
    local is_object = head:gsub("^\u{FEFF}", ""):find "^%s*{"
@@ -153,53 +153,6 @@ function files.find(path)
       return { architecture = path, weights = weights, is_guess = weights and is_guess }
    end
    return { architecture = kind ~= "weights" and path or architecture_beside(path), weights = path }
-end
-
----@param path string
----@param name string
----@param limit integer
----@return string
-local function read_member(path, name, limit)
-   local size = core.zip_member_size(path, name) or errors.raise("%s has no %s inside", path, name)
-   if size > limit then
-      errors.raise("%s: its %s is over the limit of %d MiB", path, name, limit >> 20)
-   end
-   return core.zip_member(path, name, size)
-end
-
----@param path string
----@return any architecture
----@return any compiled what `model.compile` was given, if the file says
-function files.read_architecture(path)
-   local kind = files.kind(path)
-   local file <close> = kind == "model" and core.hdf5_open(path) or nil
-   local compiled = file and file:has_attribute "training_config" and file:text "training_config"
-   local text = file and file:text "model_config"
-      or kind == "archive" and read_member(path, CONFIG, MAX_CONFIG_BYTES)
-      or paths.read_text(path)
-   local architecture = errors.about(path, function()
-      return decode(text)
-   end)
-   if compiled then
-      -- Python writes NaN and Infinity, as in an optimizer's settings, and JSON has neither.
-      local is_read, settings = pcall(decode, compiled)
-      return architecture, is_read and settings or nil
-   end
-   return architecture, type(architecture) == "table" and architecture.compile_config
-end
-
----@param path string
----@return dpt.core.Hdf5
-function files.open_weights(path)
-   if files.kind(path) == "archive" then
-      return core.hdf5_open_bytes(path, read_member(path, WEIGHTS, MAX_WEIGHTS_BYTES))
-   end
-   local file = core.hdf5_open(path)
-   if not stored.has_weights(file) then
-      local _ <close> = file
-      errors.raise("%s holds no weights of Keras's", path)
-   end
-   return file
 end
 
 return files

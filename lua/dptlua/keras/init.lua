@@ -1,4 +1,5 @@
 --- The importer of Keras's models and weights.
+local contents = require "dptlua.keras.contents"
 local core = require "dptlua.core"
 local description = require "dptlua.nn.description"
 local errors = require "dptlua.errors"
@@ -23,7 +24,7 @@ local WEIGHTS = {
 ---@param model dpt.Module
 ---@param path string
 local function fill(model, path)
-   local file <close> = files.open_weights(path)
+   local file <close> = contents.open_weights(path)
    errors.about(path, function()
       return read_weights(model, file)
    end)
@@ -43,7 +44,7 @@ end
 ---@return dpt.Module
 local function build(source)
    local path = source.architecture --[[@as string]]
-   local architecture, compiled = files.read_architecture(path)
+   local architecture, compiled = contents.read_architecture(path)
    return errors.about(path, function()
       local data, shape = translate(architecture, source.weights ~= nil)
       local model = description.build(data)

@@ -1,4 +1,5 @@
 --- What `dptlua inspect` says of Keras's files.
+local contents = require "dptlua.keras.contents"
 local errors = require "dptlua.errors"
 local files = require "dptlua.keras.files"
 local format = require "dptlua.format"
@@ -10,7 +11,7 @@ local stored = require "dptlua.keras.stored"
 ---@param path string
 ---@return string
 local function list_arrays(path)
-   local file <close> = files.open_weights(path)
+   local file <close> = contents.open_weights(path)
    local lines = {}
    for index, layer in ipairs(stored.read(file)) do
       local words = { format.printable(layer.name or layer.group) }
