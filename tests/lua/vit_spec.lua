@@ -58,6 +58,14 @@ describe("models.vit", function()
       assert.equal(0, model[1].weight.grad:abs():max():item())
    end)
 
+   it("does not broadcast positions over tokens of another width", function()
+      local positions = dpt.nn.PositionEmbedding()
+      positions:initialize { 1, 2, 3 }
+      checks.refuses(function()
+         positions(dpt.zeros { 1, 2, 1 })
+      end, "width of 1", "positions have 3")
+   end)
+
    it("refuses sizes that do not fit", function()
       local cases = {
          { { 1, 9, 8, 3 }, "patch size of 4", "9 x 8" },

@@ -102,8 +102,11 @@ end
 ---@param x dpt.Tensor
 ---@return dpt.Tensor
 function PositionEmbedding:forward(x)
-   local _, count = sizes_of(shape_of(x))
-   if count ~= self.table:size(1) then
+   local _, count, width = sizes_of(shape_of(x))
+   if width ~= self.table:size(2) then
+      local text = "the tokens have a width of %d but the positions have %d"
+      errors.raise(text, width, self.table:size(2))
+   elseif count ~= self.table:size(1) then
       local text = "the input has %d tokens but there are positions for %d; "
          .. "give images of the size that the model was made for"
       errors.raise(text, count, self.table:size(1))
