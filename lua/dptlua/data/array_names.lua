@@ -8,6 +8,7 @@ local array_names = {}
 
 local FEATURES = { "features", "x", "images", "image", "inputs", "data", "arr_0" }
 local LABELS = { "labels", "y", "label", "targets", "arr_1" }
+local MAX_NAMES_SHOWN = 20
 
 --- Where an array's name may have its split's.
 local FORMS = { "NAME_SPLIT", "SPLIT_NAME", "SPLIT/NAME", "NAME/SPLIT", "SPLITNAME" }
@@ -123,13 +124,8 @@ local function plan_of(choice, files, locate)
       return nil
    end
    local plan = { kind = "arrays", paths = {}, names = {}, inputs = #choice.inputs }
-   local names = table.move(
-      choice.targets or {},
-      1,
-      #(choice.targets or {}),
-      #choice.inputs + 1,
-      { table.unpack(choice.inputs) }
-   )
+   local names, targets = { table.unpack(choice.inputs) }, choice.targets or {}
+   table.move(targets, 1, #targets, #names + 1, names)
    for _, file in ipairs(files) do
       for field, name in ipairs(names) do
          plan.paths[#plan.paths + 1], plan.names[field] = locate(file, name)
@@ -167,7 +163,7 @@ function array_names.of_npy(files, flags)
    end
    local contents = ("%s holds as npy files: %s"):format(
       paths.split(files[1]),
-      table.concat(held, ", ", 1, math.min(#held, 20))
+      table.concat(held, ", ", 1, math.min(#held, MAX_NAMES_SHOWN))
    )
    local train, valid = require_splits(held, flags, contents)
    local function locate(_, name)

@@ -55,8 +55,8 @@ end
 function Dataset:class_name(label)
    local name = type(label) == "number" and self.classes[label + 1]
    if not name then
-      local format = "class_name: the label must be an integer from 0 to %d, not %s"
-      errors.raise(format, #self.classes - 1, core.describe(label))
+      local text = "class_name: the label must be an integer from 0 to %d, not %s"
+      errors.raise(text, #self.classes - 1, core.describe(label))
    end
    return name --[[@as string]]
 end

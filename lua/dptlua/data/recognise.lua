@@ -190,13 +190,8 @@ local function find_split_entries(view)
    for _, name in ipairs(view.files) do
       lists[#lists + 1] = LIST_EXTENSIONS[name:lower():match "%.(%a+)$"] and name or nil
    end
-   local entries = table.move(
-      lists,
-      1,
-      #lists,
-      #view.folders + 1,
-      table.move(view.folders, 1, #view.folders, 1, {})
-   )
+   local entries = table.move(view.folders, 1, #view.folders, 1, {})
+   table.move(lists, 1, #lists, #entries + 1, entries)
    local train, valid = split_names.of_entries(entries)
    if train and view.has[train] == "directory" and holds_images(paths.join(view.path, train)) then
       local listed, listed_valid = split_names.of_entries(lists)

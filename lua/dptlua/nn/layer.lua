@@ -8,9 +8,6 @@ local options = require "dptlua.options"
 
 local layer = {}
 
----@type dpt.OptionKind
-local TENSOR = { "a tensor", core.is_tensor }
-
 layer.IMAGES = "images, {batch, height, width, channels}"
 
 ---@class dpt.Layer: dpt.Module
@@ -100,7 +97,7 @@ end
 ---@param x any
 ---@return dpt.Tensor x
 function layer.check_tensor(x)
-   return options.check("the input", x, TENSOR)
+   return options.check("the input", x, module.TENSOR)
 end
 
 ---@param shape integer[] of the input

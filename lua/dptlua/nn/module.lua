@@ -47,6 +47,9 @@ end
 module.LAYER = { "a layer, such as nn.ReLU()", module.is_layer }
 
 ---@type dpt.OptionKind
+module.TENSOR = { "a tensor", core.is_tensor }
+
+---@type dpt.OptionKind
 module.NAME = {
    'a string with no "/" or "."',
    function(value)
@@ -217,7 +220,7 @@ end
 ---@param is_parameter boolean
 ---@return dpt.Tensor
 local function make_array(what, values, is_parameter)
-   options.check(what .. ": the argument", values, { "a tensor", core.is_tensor })
+   options.check(what .. ": the argument", values, module.TENSOR)
    local array = core.copy(values, what, is_parameter)
    trainable[array] = is_parameter
    return array

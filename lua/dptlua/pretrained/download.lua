@@ -9,12 +9,12 @@ local download = {}
 local variable = environment.variable
 
 local ATTEMPTS, FIRST_PAUSE = 4, 0.25
-local PATIENCE_SECONDS = 20
+local PATIENCE_SECONDS, MAX_PATIENCE_SECONDS = 20, 86400
 local MEGABYTE, BAR_LENGTH = 1 << 20, 30
 local SECONDS_BETWEEN_BARS, SECONDS_BETWEEN_LINES = 0.1, 10
 
---- Time-outs, a limit on the rate, and the server's own failures.
-local PASSING = { [408] = true, [429] = true }
+--- Worth another attempt: time-outs, a limit on the rate, and the server's own failures.
+local TEMPORARY = { [408] = true, [429] = true }
 local SERVER_ERROR = 500
 
 ---@class dpt.Request
@@ -66,7 +66,7 @@ end
 ---@return integer
 local function patience()
    local seconds = tonumber(variable "HF_HUB_DOWNLOAD_TIMEOUT" or "") or 0
-   return seconds > 0 and math.ceil(math.min(seconds, 86400)) or PATIENCE_SECONDS
+   return seconds > 0 and math.ceil(math.min(seconds, MAX_PATIENCE_SECONDS)) or PATIENCE_SECONDS
 end
 
 --- Tries until the server gives a final answer. A cut transfer goes on from where it stopped, and
@@ -92,7 +92,7 @@ local function persist(transfer, request, check)
       until response.is_over
       local status, failure = response.status, response.failure
       offset = response.bytes
-      if not failure and (PASSING[status] or status >= SERVER_ERROR) then
+      if not failure and (TEMPORARY[status] or status >= SERVER_ERROR) then
          failure = "the server answered with HTTP status " .. status
       elseif not failure and status // 100 == 2 and check then
          failure, offset = check(), 0
