@@ -41,9 +41,11 @@ end
 ---@return string? problem
 function json.decode(text)
    -- Without metatables, so that the result is plain data; deep nesting overflows the stack.
-   local is_done, value, _, problem = pcall(dkjson.decode, text, 1, nil, nil)
+   local is_done, value, rest, problem = pcall(dkjson.decode, text, 1, nil, nil)
    if not is_done then
       return nil, "it is nested too deeply"
+   elseif not problem and text:find("%S", rest) then
+      return nil, ("more follows its end, at byte %d"):format(text:find("%S", rest))
    end
    return value, problem
 end
