@@ -17,7 +17,6 @@ local SYNTHETIC_SIZE, SYNTHETIC_CLASSES = 256, 1000
 
 ---@class dpt.DataFlags
 ---@field data? string the path; Fashion-MNIST by default
----@field train_data? string the same
 ---@field val_data? string replaces any validation split of that
 ---@field val_split? number or holds out this part of it
 ---@field synthetic? boolean random images in its place
@@ -53,7 +52,6 @@ local OFFSET = {
 ---@type table<string, dpt.OptionRule>
 local RULES = {
    data = { "path" },
-   train_data = { "path" },
    val_data = { "path" },
    val_split = { "fraction", 0 },
    synthetic = { "boolean" },
@@ -98,8 +96,8 @@ local function read_flags(args, given)
       merged[key] = value
    end
    local flags = options.read_with_flags("data.open", merged, {}, RULES)
-   if flags.data and flags.train_data or flags.synthetic and (flags.data or flags.train_data) then
-      errors.raise "data.open: give one of data, train_data and synthetic, not both"
+   if flags.synthetic and flags.data then
+      errors.raise "data.open: give data or synthetic, not both"
    elseif flags.val_data and flags.val_split > 0 then
       errors.raise "data.open: give val_data or val_split, not both"
    end
@@ -110,7 +108,7 @@ end
 ---@param flags dpt.DataFlags
 ---@return dpt.DataPlan
 local function make_plan(flags)
-   local path = flags.data or flags.train_data
+   local path = flags.data
    if not path and not lfs.attributes(FASHION_MNIST) then
       local text =
          "Fashion-MNIST is not at %s; install the package dataset-fashion-mnist, or give --data"
