@@ -37,15 +37,16 @@ end
 
 --- Returns nil and the reason for text that is not JSON.
 ---@param text string
+---@param null any what stands for null
 ---@return any value
 ---@return string? problem
-function json.decode(text)
+function json.decode(text, null)
    -- Without metatables, so that the result is plain data; deep nesting overflows the stack.
-   local is_done, value, rest, problem = pcall(dkjson.decode, text, 1, nil, nil)
+   local is_done, value, rest, problem = pcall(dkjson.decode, text, 1, null, nil)
    if not is_done then
       return nil, "it is nested too deeply"
    elseif not problem and text:find("%S", rest) then
-      return nil, ("more follows its end, at byte %d"):format(text:find("%S", rest))
+      return nil, ("there is more after its end, at byte %d"):format(text:find("%S", rest))
    end
    return value, problem
 end

@@ -261,7 +261,7 @@ describe("a load refuses", function()
 
    it("a damaged configuration, a cut file and pickles", function()
       refuses(folder_with(TIMM, '{"model_type": '), {}, "config.json", "JSON")
-      refuses(folder_with(TIMM, CONFIG .. "}"), {}, "config.json", "more follows its end")
+      refuses(folder_with(TIMM, CONFIG .. "}"), {}, "config.json", "more after its end")
       refuses(folder_with(TIMM, { model_type = "vit", image_size = "big" }), {}, "image_size")
       local folder = files.temp_folder()
       local cut = files.write(folder .. "/cut.safetensors", files.read(TIMM):sub(1, -100))

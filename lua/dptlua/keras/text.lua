@@ -1,6 +1,6 @@
 --- Keras's JSON as plain data. Null becomes `false`, so that lists keep their lengths.
-local dkjson = require "dkjson"
 local errors = require "dptlua.errors"
+local json = require "dptlua.json"
 
 local MAX_DEPTH = 100
 
@@ -39,12 +39,9 @@ end
 ---@return any
 return function(text)
    check_depth(text)
-   local is_done, value, rest, problem = pcall(dkjson.decode, text, 1, false, nil)
-   if is_done and not problem and text:find("%S", rest) then
-      problem = "there is more after its end"
-   end
-   if not is_done or problem then
-      errors.raise("the JSON is malformed: %s", problem or "it cannot be parsed")
+   local value, problem = json.decode(text, false)
+   if problem then
+      errors.raise("the JSON is malformed: %s", problem)
    end
    return unwrap(value)
 end
