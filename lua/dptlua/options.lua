@@ -65,6 +65,28 @@ local function is_list(value)
    return true
 end
 
+--- Whether the value is a list, and not an empty one, whose entries all pass a test.
+---@param value any
+---@param accepts fun(entry: any): any
+---@return boolean
+function options.is_list_of(value, accepts)
+   if not is_list(value) then
+      return false
+   end
+   for _, entry in ipairs(value) do
+      if not accepts(entry) then
+         return false
+      end
+   end
+   return #value > 0
+end
+
+---@param value any
+---@return boolean
+function options.are_names(value)
+   return options.is_list_of(value, has_type "string")
+end
+
 ---@type table<string, dpt.OptionKind>
 local kinds = {
    anything = { "anything", type },

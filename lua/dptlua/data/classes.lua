@@ -9,20 +9,6 @@ local classes = {}
 
 local MAX_CLASSES = 1000000
 
---- Whether the value is a list of strings, without gaps and not empty.
----@param value any
----@return boolean
-function classes.are_names(value)
-   local count = 0
-   for _ in pairs(type(value) == "table" and value or {}) do
-      count = count + 1
-      if type(value[count]) ~= "string" then
-         return false
-      end
-   end
-   return count > 0
-end
-
 ---@param what string
 ---@param count integer?
 function classes.check_count(what, count)

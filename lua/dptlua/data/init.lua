@@ -18,7 +18,7 @@ local data = { open = require("dptlua.data.open").open }
 ---@return dpt.ClassHints
 local function read_hints(what, given)
    local settings = options.read(what, given, {
-      class_names = { { "a list of names", classes.are_names } },
+      class_names = { { "a list of names", options.are_names } },
       num_classes = { "count" },
    })
    classes.check_count(what, settings.num_classes)

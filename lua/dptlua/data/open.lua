@@ -37,7 +37,7 @@ local SYNTHETIC_SIZE, SYNTHETIC_CLASSES = 256, 1000
 local NAMES = {
    "a path, or a list of names",
    function(value)
-      return type(value) == "string" or classes.are_names(value)
+      return type(value) == "string" or options.are_names(value)
    end,
 }
 

@@ -42,7 +42,7 @@ end)
 local FACTORS = {
    "a number, or a list with one for each channel",
    function(value)
-      return options.is_finite(value) or layer.is_list_of(value, options.is_finite)
+      return options.is_finite(value) or options.is_list_of(value, options.is_finite)
    end,
 }
 

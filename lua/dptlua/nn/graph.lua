@@ -18,17 +18,11 @@ local options = require "dptlua.options"
 ---@type table<table, dpt.GraphPlan>
 local plans = setmetatable({}, { __mode = "k" })
 
----@param value any
----@return boolean
-local function is_name(value)
-   return type(value) == "string"
-end
-
 ---@type dpt.OptionKind
 local NAMES = {
    "a name, or a list of names",
    function(value)
-      return is_name(value) or layer.is_list_of(value, is_name)
+      return type(value) == "string" or options.are_names(value)
    end,
 }
 

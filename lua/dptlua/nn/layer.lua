@@ -26,21 +26,6 @@ function layer.define(name, rules)
    end)
 end
 
---- Whether the value is a list, without gaps and not empty, whose entries all pass a test.
----@param value any
----@param accepts fun(entry: any): any
----@return boolean
-function layer.is_list_of(value, accepts)
-   local count = 0
-   for _ in pairs(type(value) == "table" and value or {}) do
-      count = count + 1
-      if not accepts(value[count]) then
-         return false
-      end
-   end
-   return count > 0
-end
-
 --- The halves of an option that is a pair, or one value for both.
 ---@param value any
 ---@return any first

@@ -19,7 +19,7 @@ end
 local SIZES = {
    "a list of sizes, of which one may be -1",
    function(value)
-      return layer.is_list_of(value, function(size)
+      return options.is_list_of(value, function(size)
          return size == -1 or is_cells(size) and size > 0
       end)
    end,
@@ -47,7 +47,7 @@ end
 ---@param accepts fun(entry: any): any
 ---@return boolean
 local function is_cells_or_pair(value, accepts)
-   return is_cells(value) or layer.is_list_of(value, accepts) and #value == 2
+   return is_cells(value) or options.is_list_of(value, accepts) and #value == 2
 end
 
 ---@type dpt.OptionKind
